@@ -1,0 +1,1 @@
+"""The edge0 engine, in process."""

@@ -1,0 +1,211 @@
+"""Bindings of `engine_native/`. Every failure is raised as an `edge0.errors.Edge0Error`."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Literal, TypedDict, final
+
+from typing_extensions import Buffer
+
+# Build and devices
+
+GGML_VERSION: str
+SOURCE_COMMIT: str
+
+@final
+class Device:
+    name: str  # "CPU", "CUDA0"
+    backend: str  # "cpu", "cuda"
+    description: str
+    dedicated: bool  # has memory of its own
+    def memory(self) -> tuple[int, int]:
+        """Free and total bytes."""
+
+def devices() -> list[Device]: ...
+def cpu_kernels() -> str:
+    """The vector back end picked for this processor."""
+
+# Memory
+
+_Purpose = Literal[
+    "resident_weights", "experts", "session_state", "workspace", "transfer", "staging", "metadata"
+]
+
+@final
+class DeviceUsage:
+    device: str
+    dedicated: bool
+    current_bytes: int
+    peak_bytes: int
+
+@final
+class LedgerSnapshot:
+    limit_bytes: int
+    current_bytes: int
+    peak_bytes: int
+    by_purpose: dict[_Purpose, int]  # always all seven
+    by_device: list[DeviceUsage]
+
+@final
+class Reservation:
+    def release(self) -> None: ...
+
+@final
+class Ledger:
+    """Admits allocations against a limit. Safe from any thread; never waits for a step."""
+
+    def __init__(self, limit_bytes: int) -> None: ...
+    @property
+    def current_bytes(self) -> int: ...
+    def snapshot(self) -> LedgerSnapshot: ...
+    def reserve(self, purpose: _Purpose, size: int) -> Reservation:
+        """Counts system memory that is held outside the core, such as a tokenizer's."""
+
+# Files
+
+@final
+class Tensor:
+    """Where a tensor lies in a GGUF file. It keeps that file open."""
+
+    name: str
+    type: str  # GGML's name: "f32", "q8_0", "q4_K"
+    shape: list[int]  # GGML's order, the row length first; trailing ones are dropped
+    size: int
+
+@final
+class Gguf:
+    """The header of one GGUF file, whose tensors are checked to lie inside the file."""
+
+    def __init__(self, path: str | PathLike[str]) -> None: ...
+    def keys(self) -> list[str]: ...
+    def value(self, key: str) -> object:
+        """A bool, int, float or str, or a list of them, converted on each call. Else KeyError."""
+    def tensors(self) -> list[Tensor]: ...
+
+def quantize(values: Buffer, row_length: int, type: str) -> bytes:
+    """Encodes contiguous float32 rows as a GGML type. Releases the GIL."""
+
+# Graphs
+
+@final
+class Graph:
+    """A model's forward pass, for steps of any shape."""
+
+    @property
+    def vocabulary(self) -> int: ...
+    @property
+    def recurrent(self) -> bool: ...
+    @property
+    def expert_count(self) -> int:
+        """Routed experts in a layer; 0 for a dense model."""
+
+# Running
+
+@final
+class CancelFlag:
+    """One atomic flag; `set` is safe in a signal handler."""
+
+    def __init__(self) -> None: ...
+    def set(self) -> None: ...
+    def is_set(self) -> bool: ...
+
+@final
+class ModelOptions:
+    def __init__(
+        self,
+        *,
+        context: int,
+        step_rows: int,  # most tokens in a step, over all its segments
+        step_outputs: int = 1,  # most rows of logits from a step
+        threads: int = 1,
+        prefill_threads: int = 1,
+        device: str = "CPU",
+        prefill_device: str = "",  # empty: the same device
+        expert_slots: int = 0,  # cached experts for each layer, 1 or more; 0: all are resident
+        expert_read: Literal["auto", "cached", "direct"] = "auto",
+        checkpoints: int = 0,  # of recurrent state, for each State
+        kernels: Literal["auto", "ggml"] = "auto",  # "ggml": its stock ops, also on the CPU
+    ) -> None: ...
+
+def plan_memory(graph: Graph, options: ModelOptions) -> dict[_Purpose, int]:
+    """Exactly what `Model` would reserve; `session_state` is for one State. Takes about 1 ms."""
+
+@final
+class State:
+    """What a model has computed for one token sequence, admitted for the whole context."""
+
+    @property
+    def position(self) -> int:
+        """The number of committed tokens."""
+    def reachable(self, position: int) -> int:
+        """Where `rewind(position)` would land."""
+    def rewind(self, position: int) -> int:
+        """Goes back to `position` or the nearest point before it, and returns that point.
+
+        Attention state reaches every position. Recurrent state reaches its checkpoints, the
+        start of the last completed step, and 0.
+        """
+    def checkpoint(self) -> None:
+        """Keeps the present position reachable, at no cost. When all checkpoints are in use, the
+        second earliest gives way. Does nothing without recurrent state."""
+    def close(self) -> None:
+        """Frees the memory now."""
+
+class _ExpertActivity(TypedDict):
+    demands: int
+    hits: int
+    loads: int
+    bytes: int
+    prefetches_used: int
+    prefetches_wasted: int
+    wait_seconds: float
+
+@final
+class Model:
+    """Weights and workspace. `step`, `logits` and `close` are for one thread at a time, as is a
+    State that is in a step; the other calls are safe at any time."""
+
+    def __init__(
+        self, ledger: Ledger, graph: Graph, options: ModelOptions, cancel: CancelFlag | None = None
+    ) -> None:
+        """Reads the weights without the GIL. A cancel raises RuntimeEndedError."""
+    def create_state(self) -> State: ...
+    def step(self, segments: Sequence[tuple[State, Sequence[int], int, CancelFlag | None]]) -> bool:
+        """Appends tokens to states, without the GIL.
+
+        A segment is (state, tokens, outputs, cancel): its last `outputs` tokens get logits.
+        Returns False if every segment was cancelled on the way. Then, and after an error, no
+        state has moved and all stay usable.
+        """
+    def logits(self, row: int) -> memoryview:
+        """A float32 row of the last step's outputs, in segment order; valid until the next step."""
+    def expert_activity(self) -> _ExpertActivity:
+        """Totals since loading; all zero with resident experts."""
+    def close(self) -> None:
+        """Frees the memory now."""
+
+@final
+class Sampler:
+    """Draws the tokens of one turn. Penalties count the tokens that it has returned."""
+
+    def __init__(
+        self,
+        *,
+        temperature: float = 1.0,  # 0: greedy
+        top_k: int = 0,  # 0: all
+        top_p: float = 1.0,
+        min_p: float = 0.0,
+        repetition_penalty: float = 1.0,
+        presence_penalty: float = 0.0,
+        frequency_penalty: float = 0.0,
+        seed: int = 0,  # 64 bits, unsigned
+        logit_bias: Mapping[int, float] = {},  # -inf bans a token
+        prompt: Sequence[int] = (),  # also counted by the repetition penalty
+    ) -> None: ...
+    def sample(self, logits: Buffer, allowed: Buffer | None = None) -> int:
+        """`allowed` is a bit mask, the lowest bit first; tokens beyond its end are not allowed.
+
+        Raises BackendError for NaN logits, and InvalidArgumentError if no token can be drawn.
+        """
+
+def logprobs(logits: Buffer, token: int, top: int) -> tuple[float, list[tuple[int, float]]]:
+    """The token's log probability, and the `top` likeliest tokens with theirs."""
