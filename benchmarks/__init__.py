@@ -1,0 +1,1 @@
+"""Races edge0 against llama.cpp's server. Run `python -m benchmarks --help`."""
