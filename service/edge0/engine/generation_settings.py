@@ -1,0 +1,117 @@
+"""The settings of a turn."""
+
+import math
+import secrets
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any, Generic, Never
+
+from edge0.engine.settings import (
+    FLAG,
+    TEXT,
+    ConfigurationSource,
+    Rule,
+    Unset,
+    declared,
+    given,
+    integer,
+    number,
+    resolve,
+    setting,
+    without,
+)
+from edge0.errors import InvalidArgumentError
+
+MAX_STOPS = 64
+MAX_STOP_LENGTH = 256
+MAX_BIAS = 100
+CONSTRAINTS = ("json_schema", "regex", "grammar")
+
+
+def _are_stops(value: object) -> bool:
+    return (
+        isinstance(value, list | tuple)
+        and len(value) <= MAX_STOPS
+        and all(isinstance(stop, str) and 0 < len(stop) <= MAX_STOP_LENGTH for stop in value)
+    )
+
+
+def _are_biases(value: object) -> bool:
+    token, bias = integer(0), number(-MAX_BIAS, MAX_BIAS)
+    return isinstance(value, Mapping) and all(
+        token.holds(key) and (amount == -math.inf or bias.holds(amount))
+        for key, amount in value.items()
+    )
+
+
+def _is_date(value: Any) -> bool:
+    with suppress(TypeError, ValueError):
+        return bool(date.fromisoformat(value).isoformat() == value)
+    return False
+
+
+_STOPS = Rule(f"a list of at most {MAX_STOPS} texts of 1 to {MAX_STOP_LENGTH} characters", _are_stops)
+_BIASES = Rule(f"a map from token id to -inf or a number within ±{MAX_BIAS}", _are_biases)
+_TOP_P = Rule("a number above 0, up to 1", lambda value: number(0, 1).holds(value) and value > 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GenerationSettings(Generic[Unset]):
+    temperature: float | Unset = setting(number(0, 100), 0.7)
+    top_k: int | Unset = setting(integer(0), 0)
+    top_p: float | Unset = setting(_TOP_P, 1.0)
+    min_p: float | Unset = setting(number(0, 1), 0.0)
+    repetition_penalty: float | Unset = setting(number(0.01, 100), 1.0)
+    presence_penalty: float | Unset = setting(number(-MAX_BIAS, MAX_BIAS), 0.0)
+    frequency_penalty: float | Unset = setting(number(-MAX_BIAS, MAX_BIAS), 0.0)
+    seed: int | Unset = setting(integer(0, 2**64 - 1))
+    max_tokens: int | None = setting(integer(1))
+    thinking: bool | Unset = setting(FLAG, False)
+    thinking_budget: int | None = setting(integer(0))
+    stop: Sequence[str] | Unset = setting(_STOPS, ())
+    logprobs: bool | Unset = setting(FLAG, False)
+    top_logprobs: int | Unset = setting(integer(0, 20), 0)
+    logit_bias: Mapping[int, float] | Unset = setting(_BIASES, {})
+    ignore_end_of_generation: bool | Unset = setting(FLAG, False)
+    speculation: bool | Unset = setting(FLAG, True)
+    reuse: bool | Unset = setting(FLAG, True)
+    template_date: str | None = setting(Rule("a date like 2025-01-31", _is_date))
+    json_schema: str | None = setting(TEXT)
+    regex: str | None = setting(TEXT)
+    grammar: str | None = setting(TEXT)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GenerationOverrides(GenerationSettings[None]):
+    clear: Sequence[str] = ()  # inherited settings to drop
+
+    def over(self, inherited: Mapping[str, Any]) -> dict[str, Any]:
+        """What is left of inherited settings. A constraint replaces one of any other kind."""
+        if unknown := set(self.clear) - declared(self).keys():
+            raise InvalidArgumentError(f"clear names no setting: {min(unknown)[:80]!r}", "clear")
+        constraints = [name for name in CONSTRAINTS if getattr(self, name) is not None]
+        if len(constraints) > 1:
+            raise InvalidArgumentError(
+                f"give only one of {' and '.join(constraints)}", constraints[1]
+            )
+        return without(inherited, (*self.clear, *(CONSTRAINTS if constraints else ())))
+
+
+@dataclass(frozen=True, kw_only=True)
+class GenerationConfiguration(GenerationSettings[Never]):
+    sources: Mapping[str, ConfigurationSource] = field(default_factory=dict)
+
+
+def resolve_generation(
+    request: GenerationOverrides, application: GenerationOverrides, model: GenerationOverrides
+) -> GenerationConfiguration:
+    layers = {
+        ConfigurationSource.REQUEST: given(request),
+        ConfigurationSource.APPLICATION: request.over(given(application)),
+        ConfigurationSource.MODEL: request.over(application.over(given(model))),
+        # 53 bits survive a trip through JavaScript's numbers.
+        ConfigurationSource.PLATFORM: {"seed": secrets.randbits(53)},
+    }
+    return GenerationConfiguration(**resolve(GenerationSettings, layers))

@@ -1,0 +1,68 @@
+"""What the runtime reports about itself and its models."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from edge0.assets import AssetFile
+from edge0.engine.generation_settings import GenerationOverrides
+from edge0.engine.load_settings import LoadConfiguration
+from edge0.engine.machine import SystemStatus
+from edge0.engine.memory import MemorySnapshot, PlannedMemory
+from edge0.engine.results import ExpertActivity, GenerationProgress
+from edge0.engine.runtime_options import RuntimeConfiguration
+
+
+@dataclass(frozen=True)
+class LoadPlan:
+    configuration: LoadConfiguration
+    planned: tuple[PlannedMemory, ...]  # with state for `parallel` sessions
+    fits: bool
+    needed_bytes: int  # the least budget that holds this plan beside what is loaded
+
+
+@dataclass(frozen=True)
+class ModelDescription:
+    name: str
+    architecture: str
+    context: int
+    thinking_supported: bool
+    tools_supported: bool
+    recommended: GenerationOverrides
+    loading: LoadConfiguration
+    assets: tuple[AssetFile, ...]
+    expert_activity: ExpertActivity  # since loading
+
+
+@dataclass(frozen=True)
+class Progress:
+    progress: GenerationProgress
+    running: int
+    waiting: int
+
+
+@dataclass(frozen=True)
+class Instance:
+    id: str
+    started: datetime
+    version: str
+
+
+@dataclass
+class Totals:
+    turns: int = 0
+    refusals: int = 0
+    input_tokens: int = 0
+    reused_tokens: int = 0
+    generated_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Status:
+    instance: Instance
+    runtime: RuntimeConfiguration
+    models: tuple[ModelDescription, ...]
+    sessions: int
+    memory: MemorySnapshot
+    system: SystemStatus
+    progress: GenerationProgress
+    totals: Totals
