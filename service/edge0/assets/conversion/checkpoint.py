@@ -1,0 +1,118 @@
+"""Reading a checkpoint folder: its configuration, and its tensors a slice at a time."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import ml_dtypes  # noqa: F401 (teaches numpy bfloat16)
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+
+from edge0.assets.documents import read_object
+from edge0.errors import AssetInvalidError, IncompatibleError
+
+Values = NDArray[np.float32]
+
+CONFIG = "config.json"
+GENERATION_CONFIG = "generation_config.json"
+TOKENIZER = "tokenizer.json"
+TOKENIZER_CONFIG = "tokenizer_config.json"
+CHAT_TEMPLATE = "chat_template.jinja"
+WEIGHTS = "model.safetensors"
+WEIGHTS_INDEX = "model.safetensors.index.json"
+DOCUMENTS = (GENERATION_CONFIG, TOKENIZER, TOKENIZER_CONFIG, CHAT_TEMPLATE, WEIGHTS_INDEX)
+
+
+@dataclass(frozen=True)
+class Config:
+    """config.json, with a multimodal model's text settings and the rope's brought to the top."""
+
+    path: Path
+    values: Mapping[str, Any]
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        values = read_object(folder / CONFIG)
+        for section in ("text_config", "rope_scaling", "rope_parameters"):
+            if isinstance(values.get(section), dict):
+                values |= values[section]
+        return cls(folder / CONFIG, values)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        value = self.values.get(key)
+        return default if value is None else value
+
+    def count(self, key: str, default: int | None = None) -> int:
+        value = self.get(key, default)
+        if type(value) is not int or not 0 < value < 1 << 31:
+            raise AssetInvalidError(f"{self.path}: '{key}' must be a positive integer")
+        return value
+
+    def number(self, key: str, default: float | None = None) -> float:
+        value = self.get(key, default)
+        if type(value) not in (int, float) or not 0 < value < 1e38:
+            raise AssetInvalidError(f"{self.path}: '{key}' must be a positive number")
+        return float(value)
+
+    def require(self, key: str, *supported: object) -> None:
+        """Refuses a feature that we do not implement. Leaving the key out is always fine."""
+        if self.get(key, supported[0]) not in supported:
+            raise self.unsupported(f"{key} = {str(self.get(key))[:60]}")
+
+    def unsupported(self, feature: str) -> IncompatibleError:
+        return IncompatibleError(f"{self.path} needs {feature}, which edge0 does not implement")
+
+
+@dataclass(frozen=True)
+class StoredTensor:
+    path: Path
+    name: str
+    shape: tuple[int, ...]
+
+    def read(self, index: slice | tuple[slice, ...] = slice(None)) -> Values:
+        # Opening for each read unmaps the pages again, so that memory stays bounded.
+        with _open(self.path) as file:
+            values: Values = file.get_slice(self.name)[index].astype(np.float32)
+        if not np.isfinite(values).all():
+            raise AssetInvalidError(f"{self.path}: {self.name} has values that are not finite")
+        return values
+
+
+def read_optional(path: Path) -> dict[str, Any]:
+    return read_object(path) if path.exists() else {}
+
+
+def shard_names(folder: Path) -> list[str]:
+    index = folder / WEIGHTS_INDEX
+    if not index.exists():
+        return [WEIGHTS]
+    places = read_object(index).get("weight_map")
+    if not isinstance(places, dict) or any(n != Path(str(n)).name for n in places.values()):
+        raise AssetInvalidError(f"{index}: 'weight_map' must name files in the same folder")
+    return sorted(set(places.values()))
+
+
+def stored_tensors(folder: Path) -> Iterator[StoredTensor]:
+    for path in (folder / name for name in shard_names(folder)):
+        with _open(path) as file:
+            views = {name: file.get_slice(name) for name in file.offset_keys()}
+        for name, view in views.items():
+            if view.get_dtype() not in ("BF16", "F16", "F32"):
+                raise IncompatibleError(
+                    f"{path}: {name} is stored as {view.get_dtype()}; use an unquantized checkpoint"
+                )
+            yield StoredTensor(path, name, tuple(view.get_shape()))
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[Any]:
+    if not path.is_file():
+        raise AssetInvalidError(f"{path} is missing; edge0 converts safetensors checkpoints")
+    try:
+        with safe_open(path, framework="numpy") as file:
+            yield file
+    except (SafetensorError, OSError) as error:
+        raise AssetInvalidError(f"cannot read {path} ({error}); download it again") from error

@@ -1,0 +1,108 @@
+"""The tokenizer's part of a GGUF.
+
+edge0 reads the embedded tokenizer.json. The `tokenizer.ggml` keys say the same for llama.cpp.
+"""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from gguf import GGUFWriter, TokenType
+
+from edge0.assets.conversion import checkpoint
+from edge0.assets.conversion.checkpoint import Config
+from edge0.assets.documents import read_object, read_text
+from edge0.errors import AssetInvalidError, IncompatibleError
+
+END_TOKENS_KEY = "edge0.end_token_ids"
+
+# llama.cpp's name for a pre-tokenizer, by the first of these fragments that its JSON holds.
+_PRE_TOKENIZERS = {
+    r"\\p{Lu}": "tekken",
+    r"[\\p{L}\\p{M}]+|\\p{N}|": "qwen35",
+    r"\\p{L}+|\\p{N}|": "qwen2",
+    r"\\p{L}+|\\p{N}{1,3}|": "llama-bpe",
+    '"individual_digits": true': "smollm",
+    '"use_regex": true': "gpt-2",
+}
+
+
+def add_vocabulary(writer: GGUFWriter, config: Config, generation: Mapping[str, Any]) -> None:
+    folder = config.path.parent
+    tokenizer = read_object(folder / checkpoint.TOKENIZER)
+    settings = checkpoint.read_optional(folder / checkpoint.TOKENIZER_CONFIG)
+    if tokenizer["model"]["type"] != "BPE":
+        raise IncompatibleError(f"{folder / checkpoint.TOKENIZER}: only BPE tokenizers convert")
+    ids = tokenizer["model"]["vocab"] | {t["content"]: t["id"] for t in tokenizer["added_tokens"]}
+    size = config.count("vocab_size")
+    if max(ids.values()) >= size:
+        raise AssetInvalidError(f"{config.path}: the tokenizer has more tokens than 'vocab_size'")
+
+    compact = json.dumps(tokenizer, ensure_ascii=False, separators=(",", ":"))
+    writer.add_string("tokenizer.huggingface.json", compact)
+    _add_tokens(writer, tokenizer, ids, size)
+    _add_model(writer, tokenizer, size)
+    special = _special_ids(settings, ids)
+    ends = [special.get("eos"), *_listed(config.values), *_listed(generation)]
+    _add_special_tokens(writer, special, [i for i in dict.fromkeys(ends) if i in range(size)])
+    writer.add_add_bos_token(_starts_with_token(tokenizer))
+    if template := _chat_template(folder, settings):
+        writer.add_chat_template(template)
+
+
+def _add_tokens(writer: GGUFWriter, tokenizer: Any, ids: dict[str, int], size: int) -> None:
+    texts = {id_: text for text, id_ in ids.items()}
+    types = dict.fromkeys(texts, TokenType.NORMAL)
+    for added in tokenizer["added_tokens"]:
+        types[added["id"]] = TokenType.CONTROL if added["special"] else TokenType.USER_DEFINED
+    if tokenizer["model"].get("byte_fallback"):
+        types |= {i: TokenType.BYTE for t, i in ids.items() if re.fullmatch("<0x[0-9A-F]{2}>", t)}
+    writer.add_token_list([texts.get(id_, f"[PAD{id_}]") for id_ in range(size)])
+    writer.add_token_types([types.get(id_, TokenType.UNUSED) for id_ in range(size)])
+
+
+def _add_model(writer: GGUFWriter, tokenizer: Any, size: int) -> None:
+    if tokenizer["model"].get("byte_fallback"):
+        writer.add_tokenizer_model("llama")
+        # SentencePiece numbers its pieces in the order in which it merges them.
+        writer.add_token_scores([-float(id_) for id_ in range(size)])
+        return
+    writer.add_tokenizer_model("gpt2")
+    merges = tokenizer["model"]["merges"]
+    writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in merges])
+    splitter = json.dumps(tokenizer["pre_tokenizer"])
+    if name := next((n for part, n in _PRE_TOKENIZERS.items() if part in splitter), None):
+        writer.add_tokenizer_pre(name)
+
+
+def _special_ids(settings: Mapping[str, Any], ids: dict[str, int]) -> dict[str, int]:
+    entries = {role: settings.get(f"{role}_token") for role in ("bos", "eos", "unk", "pad")}
+    texts = {role: e["content"] if isinstance(e, dict) else e for role, e in entries.items()}
+    return {role: ids[text] for role, text in texts.items() if text in ids}
+
+
+def _listed(settings: Mapping[str, Any]) -> list[Any]:
+    ends = settings.get("eos_token_id")
+    return ends if isinstance(ends, list) else [ends]
+
+
+def _add_special_tokens(writer: GGUFWriter, special: dict[str, int], ends: list[int]) -> None:
+    for role, id_ in special.items():
+        if role != "eos":
+            getattr(writer, f"add_{role}_token_id")(id_)
+    if ends:
+        writer.add_eos_token_id(ends[0])
+        writer.add_array(END_TOKENS_KEY, ends)
+
+
+def _starts_with_token(tokenizer: Any) -> bool:
+    processor = tokenizer.get("post_processor") or {}
+    steps = processor.get("processors", [processor])
+    return any("SpecialToken" in step["single"][0] for step in steps if "single" in step)
+
+
+def _chat_template(folder: Path, settings: Mapping[str, Any]) -> Any:
+    path = folder / checkpoint.CHAT_TEMPLATE
+    return read_text(path) if path.exists() else settings.get("chat_template")

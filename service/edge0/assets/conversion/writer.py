@@ -1,0 +1,114 @@
+"""Writes the GGUF: the whole header first, then the weights a block at a time."""
+
+import math
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from gguf import GGML_QUANT_VERSION, GGUF_DEFAULT_ALIGNMENT, GGUFWriter, LlamaFileType
+
+from edge0.assets import recommended
+from edge0.assets.conversion import checkpoint, quantization
+from edge0.assets.conversion.checkpoint import Config
+from edge0.assets.conversion.families import Parameters, family_of
+from edge0.assets.conversion.layouts import layout_of
+from edge0.assets.conversion.quantization import Type
+from edge0.assets.conversion.vocabulary import add_vocabulary
+from edge0.assets.conversion.weights import Weight, plan_weights
+from edge0.assets.progress import Progress, no_progress
+from edge0.errors import AssetInvalidError
+
+GGUF_NAME = "model.gguf"
+MAX_THREADS = 8
+
+
+def convert(source: Path, weight_type: str, folder: Path, progress: Progress = no_progress) -> Path:
+    """Converts the checkpoint in `source`, and returns the GGUF that it wrote in `folder`."""
+    quantization.check_type(weight_type)
+    try:
+        _convert(source, weight_type, folder / GGUF_NAME, progress)
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        # Documents of the wrong structure, and tensors that cannot take the configured shape.
+        raise AssetInvalidError(
+            f"the checkpoint in {source} is malformed ({str(error)[:120]}); download it again"
+        ) from error
+    return folder / GGUF_NAME
+
+
+def _convert(source: Path, weight_type: str, path: Path, progress: Progress) -> None:
+    config = Config.read(source)
+    family = family_of(config)
+    parameters = family.parameters(config)
+    layout = layout_of(family, config, parameters)
+    weights = plan_weights(checkpoint.stored_tensors(source), layout)
+    _check_outline(weights, config)
+    tensors = list(
+        zip(weights, quantization.choose_types(weights, weight_type, parameters), strict=True)
+    )
+
+    with closing(GGUFWriter(path, family.architecture)) as writer:
+        writer.add_quantization_version(GGML_QUANT_VERSION)
+        writer.add_file_type(
+            LlamaFileType[f"{'ALL' if weight_type == 'F32' else 'MOSTLY'}_{weight_type}"]
+        )
+        _add_settings(writer, config, parameters)
+        total = _write_header(writer, tensors)
+
+    with path.open("ab") as file:
+        done = 0
+        for data in _encode(tensors, start=file.tell()):
+            done += file.write(data)
+            progress(f"Converting to {weight_type}", min(done, total), total)
+
+
+def _check_outline(weights: list[Weight], config: Config) -> None:
+    """What loading could not tell from the GGUF; it checks the other shapes."""
+    shapes = {weight.kind: weight.shape for weight in weights}
+    if shapes.get("token_embd") != (config.count("vocab_size"), config.count("hidden_size")):
+        raise AssetInvalidError(f"{config.path} does not fit the checkpoint's embed_tokens")
+    if config.get("tie_word_embeddings") is False and "output" not in shapes:
+        raise AssetInvalidError(f"{config.path} asks for an lm_head, but the checkpoint has none")
+    if weights[-1].layer + 1 != config.count("num_hidden_layers"):
+        raise AssetInvalidError(f"{config.path}: 'num_hidden_layers' does not fit the checkpoint")
+
+
+def _add_settings(writer: GGUFWriter, config: Config, parameters: Parameters) -> None:
+    add = {int: writer.add_uint32, float: writer.add_float32, str: writer.add_string}
+    for key, value in parameters.items():
+        add.get(type(value), writer.add_array)(f"{writer.arch}.{key}", value)
+    generation = checkpoint.read_optional(config.path.with_name(checkpoint.GENERATION_CONFIG))
+    for name, value in recommended.from_checkpoint(generation).items():
+        add_setting = writer.add_int32 if isinstance(value, int) else writer.add_float32
+        add_setting(recommended.SETTINGS[name].gguf_key, value)
+    add_vocabulary(writer, config, generation)
+
+
+def _write_header(writer: GGUFWriter, tensors: list[tuple[Weight, Type]]) -> int:
+    """Returns the bytes of weights that it announces."""
+    total = 0
+    for weight, type_ in tensors:
+        size = quantization.encoded_size(math.prod(weight.shape), type_)
+        writer.add_tensor_info(weight.name, weight.shape, np.dtype(np.float32), size, type_)
+        total += size
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_ti_data_to_file()
+    return total
+
+
+def _encode(tensors: list[tuple[Weight, Type]], start: int) -> Iterator[bytes]:
+    """The file's bytes from the header's end, at offset `start`."""
+    threads = min(MAX_THREADS, os.cpu_count() or 1)
+    yield bytes(-start % GGUF_DEFAULT_ALIGNMENT)
+    with ThreadPoolExecutor(threads) as pool:
+        for weight, type_ in tensors:
+            for read in weight.blocks:
+                rows = read().reshape(-1, weight.shape[-1])
+                shares = np.array_split(rows, min(threads, len(rows)))
+                yield b"".join(pool.map(partial(quantization.encode, type_=type_), shares))
+            size = quantization.encoded_size(math.prod(weight.shape), type_)
+            yield bytes(-size % GGUF_DEFAULT_ALIGNMENT)
