@@ -1,0 +1,192 @@
+"""A conversation that holds its own history."""
+
+import dataclasses
+import secrets
+from collections.abc import Iterable
+from typing import Self, TypeVar, Unpack
+
+from edge0_client import edge0_pb2 as pb
+from edge0_client.errors import ParseError
+from edge0_client.link import Link
+from edge0_client.options import ToolLike, TurnOptions, build, generation_overrides, tool_choice
+from edge0_client.session import Session
+from edge0_client.shapes import Shape
+from edge0_client.tools import Toolbox
+from edge0_client.turn import AsyncTurn
+
+T = TypeVar("T")
+
+CONVERSATION_HEADER = "edge0-conversation"
+_MAX_TOOL_ROUNDS = 8
+
+
+class AsyncChat:
+    """Sends `messages` on each turn, and appends the reply as returned, so that it is reused.
+
+    A turn that fails leaves `messages` as they were. The list is the caller's to edit or trim.
+    """
+
+    def __init__(
+        self,
+        link: Link,
+        system: str | None = None,
+        *,
+        model: str = "",
+        tools: Iterable[ToolLike] = (),
+        messages: Iterable[pb.TextMessage] = (),
+        session: bool = False,
+        **defaults: Unpack[TurnOptions],
+    ) -> None:
+        self.messages = [*_said(pb.ROLE_SYSTEM, system), *messages]
+        header = (CONVERSATION_HEADER, secrets.token_hex(16))  # a balancer hashes it
+        self._link = dataclasses.replace(link, metadata=(header,))
+        self._model = model
+        self._tools = Toolbox(tools)
+        self._session = Session(self._link, model, session)
+        self._defaults = defaults
+        self._date = ""  # the prompt keeps the first turn's date, past midnight and on any replica
+        self._turn: AsyncTurn | None = None
+
+    def stream(self, text: str | None = None, **options: Unpack[TurnOptions]) -> AsyncTurn:
+        """One turn, which stops any earlier one. Without `text`, it answers the history."""
+        options = self._defaults | options
+        question = _said(pb.ROLE_USER, text)
+
+        async def prepare(turn: AsyncTurn) -> pb.GenerateRequest:
+            if self._turn and self._turn is not turn:
+                await self._turn.close()
+            self._turn = turn
+            return pb.GenerateRequest(
+                model=self._model,
+                input=self._input(question, options),
+                overrides=self._overrides(options),
+                wait=self._link.wait,
+                report_progress=bool(options.get("on_progress")),
+            )
+
+        return AsyncTurn(
+            self._link, self._session, options, prepare, lambda end: self._record(question, end)
+        )
+
+    async def send(
+        self, text: str | None = None, **options: Unpack[TurnOptions]
+    ) -> pb.GenerationResult:
+        """The whole answer, after running the Python functions that the model calls."""
+        rounds = (self._defaults | options).get("max_tool_rounds", _MAX_TOOL_ROUNDS)
+        while True:
+            async with self.stream(text, **options) as turn:
+                result = await turn.finish()
+            if rounds <= 0 or not await self.run_tools(result) or turn.cancel_requested:
+                return result
+            text, rounds = None, rounds - 1
+            options["tool_choice"] = "automatic" if rounds else "none"
+
+    async def parse(self, text: str | None, into: type[T], **options: Unpack[TurnOptions]) -> T:
+        """The answer as a dataclass, a Pydantic model or another type that JSON can hold."""
+        shape = Shape.of(into)
+        options["json_schema"] = shape.schema
+        result = await self.send(text, **options)
+        try:
+            value: T = shape.loads(result.text)
+        except ValueError as error:
+            ending = pb.StopReason.Name(result.stop_reason)
+            raise ParseError(
+                f"the answer, which ended with {ending}, does not fit: {error}", result=result
+            ) from error
+        return value
+
+    async def run_tools(self, result: pb.GenerationResult) -> bool:
+        """Runs a turn's calls of Python functions. True if all are answered, for another turn."""
+        if result.stop_reason != pb.STOP_REASON_TOOL_CALLS:
+            return False
+        calls = [call for call in result.tool_calls if self._tools.answers(call)]
+        for call in calls:
+            self.add_tool_result(call, await self._tools.run(call, self._link.transport))
+        return len(calls) == len(result.tool_calls)
+
+    def add_tool_result(self, call: pb.ToolCall, content: str) -> None:
+        """Answers a call of a tool that the caller runs itself."""
+        self.messages.append(
+            build(pb.TextMessage, role=pb.ROLE_TOOL, content=content, tool_call_id=call.id)
+        )
+
+    async def count_tokens(
+        self, text: str | None = None, **options: Unpack[TurnOptions]
+    ) -> pb.CountTokensResponse:
+        """The size of the turn that `send` would run, and how much of it would be reused."""
+        options = self._defaults | options
+        request = pb.CountTokensRequest(
+            model=self._model,
+            input=self._input(_said(pb.ROLE_USER, text), options),
+            overrides=self._overrides(options),
+        )
+
+        async def count() -> pb.CountTokensResponse:
+            async with self._session.use() as request.session:
+                return await self._link.call(request, pb.CountTokensResponse)
+
+        return await self._link.recovering(count)
+
+    async def render(
+        self, text: str | None = None, **options: Unpack[TurnOptions]
+    ) -> pb.RenderPromptResponse:
+        """The prompt that the model would see."""
+        options = self._defaults | options
+        request = pb.RenderPromptRequest(
+            model=self._model,
+            input=self._input(_said(pb.ROLE_USER, text), options),
+            overrides=self._overrides(options),
+        )
+        return await self._link.call(request, pb.RenderPromptResponse)
+
+    async def stop(self) -> None:
+        """Cancels the running turn, if any, from any task or thread."""
+        if self._turn:
+            await self._turn.cancel()
+
+    async def reset(self) -> None:
+        """Forgets everything but the system message."""
+        await self.close()
+        self.messages[:] = [m for m in self.messages[:1] if m.role == pb.ROLE_SYSTEM]
+        self._date = ""
+
+    async def close(self) -> None:
+        """Stops the running turn, and releases the session."""
+        if self._turn:
+            await self._turn.close()
+        await self._session.release()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    def _input(self, question: list[pb.TextMessage], options: TurnOptions) -> pb.ChatInput:
+        return build(
+            pb.ChatInput,
+            messages=self.messages + question,
+            tools=self._tools.definitions,
+            tool_choice=tool_choice(options),
+            parallel_tool_calls=options.get("parallel_tool_calls"),
+        )
+
+    def _overrides(self, options: TurnOptions) -> pb.GenerationOverrides:
+        return generation_overrides(TurnOptions(template_date=self._date or None) | options)
+
+    def _record(self, question: list[pb.TextMessage], result: pb.GenerationResult) -> None:
+        if result.stop_reason == pb.STOP_REASON_CANCELLED and not result.text:
+            return  # many templates refuse an empty reply, or two questions in a row
+        awaits_results = result.stop_reason == pb.STOP_REASON_TOOL_CALLS
+        reply = pb.TextMessage(
+            role=pb.ROLE_ASSISTANT,
+            content=result.text,
+            reasoning_content=result.reasoning,
+            tool_calls=result.tool_calls if awaits_results else (),
+        )
+        self.messages += [*question, reply]
+        self._date = self._date or result.configuration.template_date
+
+
+def _said(role: pb.Role.ValueType, text: str | None) -> list[pb.TextMessage]:
+    return [] if text is None else [build(pb.TextMessage, role=role, content=text)]

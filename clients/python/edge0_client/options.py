@@ -1,0 +1,97 @@
+"""Keyword arguments, and the messages that they become. `edge0.proto` explains each setting."""
+
+import datetime
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, TypedDict, TypeVar
+
+from google.protobuf.message import Message
+
+from edge0_client import edge0_pb2 as pb
+from edge0_client.errors import InvalidArgumentError
+
+M = TypeVar("M", bound=Message)
+
+ToolLike = Callable[..., Any] | pb.Tool
+
+
+class _ClientOptions(TypedDict, total=False):
+    tool_choice: Literal["automatic", "none", "required"] | ToolLike
+    parallel_tool_calls: bool
+    max_tool_rounds: int
+    timeout: float | None
+    on_progress: Callable[[pb.GenerationProgress], object] | None
+
+
+class TurnOptions(_ClientOptions, total=False):
+    """The settings of a turn. None leaves a setting to the server."""
+
+    temperature: float | None
+    top_k: int | None
+    top_p: float | None
+    min_p: float | None
+    repetition_penalty: float | None
+    presence_penalty: float | None
+    frequency_penalty: float | None
+    seed: int | None
+    max_tokens: int | None
+    thinking: bool | None
+    thinking_budget: int | None
+    stop: str | Sequence[str] | None
+    logprobs: bool | None
+    top_logprobs: int | None
+    logit_bias: Mapping[int, float] | None
+    ignore_end_of_generation: bool | None
+    speculation: bool | None
+    reuse: bool | None
+    template_date: datetime.date | str | None
+    json_schema: dict[str, Any] | str | None
+    regex: str | None
+    grammar: str | None
+    clear: Sequence[str] | None
+
+
+class LoadOptions(TypedDict, total=False):
+    """How to load a model. None leaves a setting to the server."""
+
+    device: str | None
+    prefill_device: str | None
+    context: int | None
+    prefill_chunk: int | None
+    model_options: Mapping[str, str] | None
+
+
+def build(message_type: type[M], /, **fields: object) -> M:
+    """Makes a message a field at a time, so that a refusal can name the field."""
+    message = message_type()
+    for name, value in fields.items():
+        try:
+            message.MergeFrom(message_type(**{name: value}))
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InvalidArgumentError(f"{name} is not valid: {error}", name) from None
+    return message
+
+
+def generation_overrides(options: TurnOptions) -> pb.GenerationOverrides:
+    fields = {k: v for k, v in options.items() if k not in _ClientOptions.__annotations__}
+    if isinstance(stop := fields.get("stop"), str):
+        fields["stop"] = [stop]
+    if isinstance(schema := fields.get("json_schema"), dict):
+        fields["json_schema"] = json.dumps(schema)
+    if isinstance(date := fields.get("template_date"), datetime.date):
+        fields["template_date"] = f"{date:%Y-%m-%d}"
+    return build(pb.GenerationOverrides, **fields)
+
+
+def tool_choice(options: TurnOptions) -> pb.ToolChoice | None:
+    choice = options.get("tool_choice")
+    if choice is None:
+        return None
+    if isinstance(choice, pb.Tool) or callable(choice):
+        name = choice.name if isinstance(choice, pb.Tool) else choice.__name__
+        return pb.ToolChoice(mode=pb.TOOL_CHOICE_MODE_FUNCTION, name=name)
+    if choice not in ("automatic", "none", "required"):
+        raise InvalidArgumentError(
+            'tool_choice must be "automatic", "none", "required" or one of the tools', "tool_choice"
+        )
+    return pb.ToolChoice(mode=pb.ToolChoiceMode.Value(f"TOOL_CHOICE_MODE_{choice.upper()}"))
