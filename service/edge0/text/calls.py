@@ -1,0 +1,66 @@
+"""Turns what a format's reader finds into tool calls and their events."""
+
+import secrets
+from collections.abc import Callable
+
+from edge0.text.json_text import parse_json
+from edge0.text.messages import OutputEvent, OutputKind, ToolCall
+from edge0.text.stream import MalformedError
+from edge0.text.tools import Schema, Toolset
+
+
+class Calls:
+    def __init__(self, toolset: Toolset, emit: Callable[[OutputEvent], None]) -> None:
+        self.complete: list[ToolCall] = []
+        self.open: ToolCall | None = None  # begun and not yet ended
+        self._toolset = toolset
+        self._emit = emit
+        self._fragments: list[str] = []
+
+    @property
+    def full(self) -> bool:
+        """The turn may make no further call."""
+        return bool(self.complete) and not self._toolset.several
+
+    def begin(self, name: str) -> Schema:
+        if name not in self._toolset.schemas:
+            raise MalformedError
+        self.open = ToolCall(f"call_{secrets.token_hex(12)}", name)
+        self._event(OutputKind.TOOL_CALL_BEGIN, call=self.open)
+        if early := "".join(self._fragments):
+            self._event(OutputKind.TOOL_CALL_ARGUMENTS, early)
+        return self._toolset.schemas[name]
+
+    def arguments(self, fragment: str) -> None:
+        """Fragments that come before the name are held until `begin`."""
+        self._fragments.append(fragment)
+        if self.open:
+            self._event(OutputKind.TOOL_CALL_ARGUMENTS, fragment)
+
+    def end(self) -> None:
+        if not self._fragments:
+            self.arguments("{}")
+        arguments = "".join(self._fragments)
+        if self.open is None or not isinstance(read_value(arguments), dict):
+            raise MalformedError
+        call = ToolCall(self.open.id, self.open.name, arguments)
+        self._event(OutputKind.TOOL_CALL_END, call=call)
+        self.complete.append(call)
+        self.discard()
+
+    def reject(self, text: str) -> None:
+        self._event(OutputKind.TOOL_CALL_REJECTED, text)
+        self.discard()
+
+    def discard(self) -> None:
+        self.open, self._fragments = None, []
+
+    def _event(self, kind: OutputKind, text: str = "", call: ToolCall | None = None) -> None:
+        self._emit(OutputEvent(kind, text, len(self.complete), call))
+
+
+def read_value(text: str) -> object:
+    try:
+        return parse_json(text)
+    except ValueError:
+        raise MalformedError from None

@@ -1,0 +1,48 @@
+"""SmolLM3, Qwen2.5, Qwen3: `<tool_call>{"name": ..., "arguments": ...}</tool_call>` a call."""
+
+from collections.abc import Sequence
+
+from edge0.text.calls import Calls
+from edge0.text.formats.base import (
+    CallFormat,
+    Escape,
+    constrain_call_object,
+    read_call_object,
+    write_call_object,
+)
+from edge0.text.grammar import Grammar
+from edge0.text.messages import ToolCall
+from edge0.text.stream import Reading, Stream
+from edge0.text.tools import Toolset
+
+OPEN, CLOSE = "<tool_call>", "</tool_call>"
+
+
+class TaggedJson(CallFormat):
+    signs = (OPEN,)
+    openers = (OPEN,)
+    closers = (CLOSE,)
+
+    def read(self, stream: Stream, calls: Calls) -> Reading[None]:
+        yield from self.read_body(stream, calls)
+        yield from stream.expect(CLOSE)
+        calls.end()
+
+    def write(self, calls: Sequence[ToolCall], escape: Escape) -> str:
+        return "\n".join(f"{OPEN}\n{self.write_body(call, escape)}\n{CLOSE}" for call in calls)
+
+    def constrain(self, grammar: Grammar, toolset: Toolset) -> str:
+        body = self.constrain_body(grammar, toolset)
+        call = grammar.rule(rf'{grammar.tag(OPEN)} "\n" {body} "\n" {grammar.tag(CLOSE)}')
+        return rf'{call} ("\n" {call})*' if toolset.several else call
+
+    def read_body(self, stream: Stream, calls: Calls) -> Reading[None]:
+        name = yield from read_call_object(stream, calls)
+        if not calls.open:
+            calls.begin(name)
+
+    def write_body(self, call: ToolCall, escape: Escape) -> str:
+        return write_call_object(call, escape)
+
+    def constrain_body(self, grammar: Grammar, toolset: Toolset) -> str:
+        return constrain_call_object(grammar, toolset)

@@ -1,0 +1,209 @@
+"""Text to tokens and back, with callers' text kept apart from control tokens.
+
+A control token is recognised only in *markup*. `escape` turns text into markup by putting a mark
+after every character that could begin one, so no cutting or joining by a template can make one of
+it. The pipeline drops the marks after it has looked for control tokens.
+"""
+
+import re
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache, partial
+from itertools import chain, groupby
+from typing import Any, Self
+
+import tokenizers
+from tokenizers import AddedToken, Regex, decoders, normalizers
+
+from edge0.errors import (
+    AssetInvalidError,
+    CapacityExceededError,
+    Edge0Error,
+    IncompatibleError,
+    InvalidArgumentError,
+)
+from edge0.text.vocabulary import SPACE_SYMBOL, build_pipeline
+
+_MARK = "¤"  # printable, so that it passes through a template's `string` and `tojson` as it is
+_TAG = re.compile(r"<.+>|\[.+\]")
+_BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
+# llama.cpp's converter records a single end id, though chat models end turns with these too.
+_END_PIECES = ("<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|endoftext|>")
+
+# The library needs over 100 bytes a character, so text is encoded in windows. They end where a
+# word does, which changes no token; only 64 Ki characters without a word's end are cut by force.
+_WINDOW = re.compile(
+    r".{2048,65536}?(?<=[^\W_])(?=[ \n\uff0c\u3002])|.{1,65536}\Z|.{65000,65536}(?=[<\[])|.{65536}",
+    re.DOTALL,
+)
+_CACHED_WINDOWS = 128  # a conversation's earlier windows are the same on every turn
+_LONGEST_CACHED = 4096
+_COUNTED_EXACTLY = 1 << 18  # characters; a longer input is refused on an estimate
+_BYTES_PER_TOKEN = 512  # held for each entry of the vocabulary, with its merges and caches
+
+# Byte-level vocabularies spell the bytes that do not print as U+0100 and onward.
+_PRINTING = {*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)}
+_TO_BYTES = dict(enumerate(sorted(set(range(256)) - _PRINTING), start=0x100))
+
+
+class Tokenizer:
+    """Safe to use from several threads."""
+
+    @classmethod
+    def from_metadata(cls, metadata: Mapping[str, object]) -> Self:
+        try:
+            return cls(metadata)
+        except Edge0Error:
+            raise
+        except KeyError as error:
+            raise AssetInvalidError(f"the tokenizer lacks {error}") from error
+        except Exception as error:  # the library raises plain exceptions
+            raise AssetInvalidError(f"the tokenizer is damaged: {error!s:.200}") from error
+
+    def __init__(self, metadata: Mapping[str, Any]) -> None:
+        self._pipeline, self._other_pieces = build_pipeline(metadata)
+        if not isinstance(self._pipeline.model, tokenizers.models.BPE):
+            raise IncompatibleError("only byte-level and SentencePiece BPE tokenizers work")
+        self._byte_level = isinstance(self._pipeline.decoder, decoders.ByteLevel)
+        self._added = self._pipeline.get_added_tokens_decoder()
+        pieces = self._pipeline.get_vocab_size(with_added_tokens=False) + len(self._other_pieces)
+        self.size: int = max(pieces, max(self._added, default=0) + 1)
+        self.memory_bytes = self.size * _BYTES_PER_TOKEN
+
+        # Special tokens are no part of an answer. Tags such as <think> are control tokens too.
+        self.special_tokens = frozenset(id_ for id_, added in self._added.items() if added.special)
+        self.control_tokens: dict[int, str] = {
+            token: added.content
+            for token, added in self._added.items()
+            if added.special or _TAG.fullmatch(added.content)
+        }
+        self._openers = {"<", *(piece[0] for piece in self.control_tokens.values())} - {_MARK}
+        self._prepare_pipeline()
+        self._encode_cached = lru_cache(_CACHED_WINDOWS)(partial(_encode, self._pipeline))
+
+        # SentencePiece puts a space before the text. Text that continues other text is therefore
+        # encoded behind a digit, which merges with nothing and is then dropped.
+        digit = _encode(self._pipeline, "0")
+        self.adds_space = self.join_bytes(digit) == b" 0"
+        self._lead, self._lead_tokens = ("0", len(digit)) if self.adds_space else ("", 0)
+
+        self.bos_token = self._named_token(metadata, "bos")
+        self.eos_token = self._named_token(metadata, "eos")
+        self.adds_bos = bool(metadata.get("tokenizer.ggml.add_bos_token"))
+        self.end_tokens = self._find_end_tokens(metadata)
+
+    def escape(self, text: str) -> str:
+        """Markup that reads as `text` and holds no control token."""
+        for opener in self._openers:
+            text = text.replace(opener, opener + _MARK)
+        return text
+
+    def unescape(self, markup: str) -> str:
+        for opener in self._openers:
+            markup = markup.replace(opener + _MARK, opener)
+        return markup
+
+    def encode(self, text: str, parse_special: bool = False) -> list[int]:
+        if not parse_special:
+            return self.encode_markup(self.escape(text))
+        for opener in self._openers:  # keeps the marks that the text itself holds
+            text = text.replace(opener + _MARK, opener + _MARK * 2)
+        return self.encode_markup(text)
+
+    def encode_markup(self, markup: str, capacity: int | None = None) -> list[int]:
+        """Refuses more than `capacity` tokens, without reading all of a huge input."""
+        tokens: list[int] = []
+        for end, window_tokens in self._windows(markup):
+            tokens += window_tokens
+            if capacity is not None and len(tokens) > capacity:
+                if end == len(markup):
+                    raise _too_long(str(len(tokens)), capacity)
+                if len(markup) > _COUNTED_EXACTLY:
+                    raise _too_long(f"about {len(tokens) * len(markup) // end}", capacity)
+        return tokens
+
+    def encode_continuation(self, markup: str) -> Sequence[int]:
+        """The tokens of short markup that follows other text."""
+        return _encode(self._pipeline, self._lead + markup)[self._lead_tokens :]
+
+    def decode(self, tokens: Iterable[int]) -> str:
+        text = self.join_bytes(tokens).decode(errors="replace")
+        return text.removeprefix(" ") if self.adds_space else text
+
+    def decode_markup(self, tokens: Iterable[int]) -> str:
+        """Markup whose control tokens are just those among `tokens`."""
+        runs = (
+            (is_control, self.join_bytes(run).decode(errors="replace"))
+            for is_control, run in groupby(tokens, self.control_tokens.__contains__)
+        )
+        markup = "".join(text if is_control else self.escape(text) for is_control, text in runs)
+        return markup.removeprefix(" ") if self.adds_space else markup
+
+    def join_bytes(self, tokens: Iterable[int]) -> bytes:
+        return b"".join(map(self.token_bytes, tokens))
+
+    def token_bytes(self, token: int) -> bytes:
+        """Empty for the ids that pad a model's logits beyond its tokenizer."""
+        if added := self._added.get(token):
+            return str(added.content).encode()
+        piece: str = self._pipeline.id_to_token(token) or self._other_pieces.get(token, "")
+        if self._byte_level:
+            return piece.translate(_TO_BYTES).encode("latin-1", errors="replace")
+        if byte := _BYTE_PIECE.fullmatch(piece):
+            return bytes.fromhex(byte[1])
+        return piece.replace(SPACE_SYMBOL, " ").encode()
+
+    def _windows(self, markup: str) -> Iterator[tuple[int, Sequence[int]]]:
+        """Where each window ends, and its tokens."""
+        for window in _WINDOW.finditer(markup):
+            lead, dropped = (self._lead, self._lead_tokens) if window.start() else ("", 0)
+            text = lead + window[0]
+            cached = len(text) <= _LONGEST_CACHED
+            tokens = self._encode_cached(text) if cached else _encode(self._pipeline, text)
+            yield window.end(), tokens[dropped:]
+
+    def _prepare_pipeline(self) -> None:
+        pipeline = self._pipeline
+        pipeline.no_truncation()
+        pipeline.no_padding()
+        # Tokens that are not "normalized" are looked for before the normalizer drops the marks.
+        pipeline.add_tokens(
+            [
+                AddedToken(old.content, lstrip=old.lstrip, rstrip=old.rstrip, normalized=False)
+                for old in map(self._added.__getitem__, self.control_tokens)
+                if old.normalized
+            ]
+        )
+        openers = "".join(map(re.escape, self._openers))
+        steps = [normalizers.Replace(Regex(f"(?<=[{openers}]){_MARK}"), "")]
+        if pipeline.normalizer is not None:
+            steps.append(pipeline.normalizer)
+        pipeline.normalizer = normalizers.Sequence(steps)
+
+    def _named_token(self, metadata: Mapping[str, Any], name: str) -> int | None:
+        token: int | None = metadata.get(f"tokenizer.ggml.{name}_token_id")
+        return token if isinstance(token, int) and 0 <= token < self.size else None
+
+    def _find_end_tokens(self, metadata: Mapping[str, Any]) -> frozenset[int]:
+        listed = metadata.get("edge0.end_token_ids") or (
+            token for token, piece in self.control_tokens.items() if piece in _END_PIECES
+        )
+        named = (self._named_token(metadata, name) for name in ("eos", "eot", "eom"))
+        ids = (token for token in chain(listed, named) if isinstance(token, int))
+        return frozenset(token for token in ids if 0 <= token < self.size)
+
+
+def _too_long(count: str, capacity: int) -> CapacityExceededError:
+    return CapacityExceededError(
+        f"the input has {count} tokens but the context holds {capacity}; "
+        "shorten it, or load the model with a larger context",
+        "input",
+    )
+
+
+def _encode(pipeline: tokenizers.Tokenizer, markup: str) -> Sequence[int]:
+    try:
+        markup.encode()
+    except UnicodeEncodeError:
+        raise InvalidArgumentError("the text holds a lone surrogate; send valid Unicode") from None
+    return array("I", pipeline.encode(markup, add_special_tokens=False).ids)
