@@ -65,6 +65,6 @@ def _is_local(address: str) -> bool:
         return True
     try:
         host = urlsplit("//" + address.rpartition("/")[2]).hostname or ""
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+        return host in ("localhost", "0.0.0.0", "::") or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False

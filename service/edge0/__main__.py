@@ -1,0 +1,3 @@
+from edge0.cli import main
+
+main()

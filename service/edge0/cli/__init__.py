@@ -1,0 +1,48 @@
+"""The `edge0` command. Each command imports what it needs when it runs, so that all start fast."""
+
+import io
+import os
+import signal
+import sys
+from typing import NoReturn
+
+import typer
+
+from edge0.cli import bench, chat, health, info, inspect, pull, run, serve, status
+from edge0.cli.terminal import complain
+from edge0.errors import Edge0Error
+
+app = typer.Typer(
+    help="Run language models inside a fixed memory budget.",
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in (
+    run.run,
+    chat.chat,
+    serve.serve,
+    pull.pull,
+    status.status,
+    health.health,
+    info.info,
+    inspect.inspect,
+    bench.bench,
+):
+    app.command()(_command)
+
+
+def main() -> NoReturn:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its log only repeats our error lines
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so as to tidy up
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="edge0", standalone_mode=False))
+    except typer.TyperException as error:
+        complain(error.format_message())
+        sys.exit(error.exit_code)
+    except (Edge0Error, OSError) as error:
+        complain(str(error))
+        sys.exit(1)

@@ -1,0 +1,83 @@
+"""`edge0 chat`"""
+
+import io
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from edge0.cli.connection import Connection, ServedModel
+from edge0.cli.grouping import grouped
+from edge0.cli.options import AnswerOptions, LoadOptions, System
+from edge0.cli.terminal import complain, note
+
+if TYPE_CHECKING:
+    from edge0_client import Chat
+
+_HELP = "/reset starts over, /undo drops the last exchange, /exit or Ctrl-D leaves."
+
+
+@grouped
+def chat(
+    answer: AnswerOptions,
+    load: LoadOptions,
+    connection: Connection,
+    model: ServedModel = None,
+    system: System = None,
+) -> None:
+    """Hold a conversation."""
+    from edge0_client import Edge0Error
+
+    settings, typed = answer.settings(), sys.stdin.isatty()
+    with connection.open_model(model, load) as (client, name):
+        conversation = client.chat(system, model=name, **settings)
+        if typed:
+            served = client.query_model(name)
+            note(f"{served.name}, with a context of {served.context} tokens\n{_HELP}")
+        for line in _typed_lines() if typed else _piped_lines():
+            if line.strip() == "/exit":
+                break
+            try:
+                _respond(conversation, line)
+            except (Edge0Error, KeyboardInterrupt) as error:
+                if not typed:
+                    raise
+                if isinstance(error, Edge0Error):
+                    complain(error.message)
+
+
+def _respond(conversation: "Chat", line: str) -> None:
+    from edge0.cli.answer import print_answer
+
+    match line.strip():
+        case "":
+            pass
+        case "/help":
+            note(_HELP)
+        case "/reset":
+            conversation.reset()
+        case "/undo":
+            if len(conversation.messages) >= 2:
+                del conversation.messages[-2:]
+        case _:
+            print_answer(conversation, line)
+
+
+def _typed_lines() -> Iterator[str]:
+    import readline  # gives `input` its editing and history
+
+    readline.parse_and_bind("set enable-bracketed-paste on")  # pasted lines are one message
+    prompt = "> " if sys.stdout.isatty() else ""  # else `input` would put it among the answers
+    while True:
+        try:
+            note("", end="\n" if prompt else "\n> ")
+            yield input(prompt)
+        except KeyboardInterrupt:
+            continue
+        except EOFError:
+            note("")
+            return
+
+
+def _piped_lines() -> Iterator[str]:
+    for line in io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig", errors="surrogateescape"):
+        yield line.rstrip("\n")
