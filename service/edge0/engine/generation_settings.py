@@ -24,18 +24,8 @@ from edge0.engine.settings import (
 )
 from edge0.errors import InvalidArgumentError
 
-MAX_STOPS = 64
-MAX_STOP_LENGTH = 256
 MAX_BIAS = 100
 CONSTRAINTS = ("json_schema", "regex", "grammar")
-
-
-def _are_stops(value: object) -> bool:
-    return (
-        isinstance(value, list | tuple)
-        and len(value) <= MAX_STOPS
-        and all(isinstance(stop, str) and 0 < len(stop) <= MAX_STOP_LENGTH for stop in value)
-    )
 
 
 def _are_biases(value: object) -> bool:
@@ -52,7 +42,10 @@ def _is_date(value: Any) -> bool:
     return False
 
 
-_STOPS = Rule(f"a list of at most {MAX_STOPS} texts of 1 to {MAX_STOP_LENGTH} characters", _are_stops)
+_STOPS = Rule(
+    "a list of texts",
+    lambda value: isinstance(value, list | tuple) and all(isinstance(stop, str) for stop in value),
+)
 _BIASES = Rule(f"a map from token id to -inf or a number within ±{MAX_BIAS}", _are_biases)
 _TOP_P = Rule("a number above 0, up to 1", lambda value: number(0, 1).holds(value) and value > 0)
 

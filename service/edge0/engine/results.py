@@ -118,7 +118,7 @@ class GenerationResult:
 
 @dataclass(frozen=True)
 class TokenCount:
-    """The last two figures need a session, and an input that fits."""
+    """The last two figures need a session."""
 
     input_tokens: int
     capacity: int
