@@ -17,7 +17,7 @@ LEAVING_SECONDS = 10.0
 
 @dataclass(eq=False, kw_only=True)
 class Ticket:
-    """What a call asks of the gate. Its functions run under the gate's lock."""
+    """What a call asks of the gate. `check` and `claim` run under the gate's lock."""
 
     places: int = 1  # of the runtime's `parallel`
     session: str = ""  # serves one call at a time
@@ -25,6 +25,7 @@ class Ticket:
     token: CancelToken = field(default_factory=CancelToken)
     check: Callable[[], object] = lambda: None  # raises once the call can never run
     claim: Callable[[], bool] = lambda: True  # takes what it needs; False: not free yet
+    on_accepted: Callable[[], object] = lambda: None  # it can no longer be busy
     thread: int = field(default_factory=threading.get_ident)
 
 
@@ -88,24 +89,38 @@ class Gate:
     def _enter(self, ticket: Ticket, wait: bool, stay: bool) -> None:
         deadline = None if wait else time.monotonic() + LEAVING_SECONDS
         try:
-            while True:
-                with self.lock:
-                    self.check_open()
-                    ticket.check()
-                    if ticket.token.cancelled:
-                        return
-                    if self._fits(ticket, self.running) and ticket.claim():
-                        self.running += [ticket] * stay
-                        return
-                    self._queue_up(ticket, deadline)
+            done = self._try(ticket, deadline, stay)
+            if wait:
+                ticket.on_accepted()
+            while not done:
                 with suppress(Empty):
                     patience = deadline and max(deadline - time.monotonic(), 0)
                     ticket.token.wake_ups.get(timeout=patience)
+                done = self._try(ticket, deadline, stay)
+            if not wait:
+                ticket.on_accepted()
         finally:
             with self.lock:
                 if ticket in self.queue:
                     self.queue.remove(ticket)
                     self.wake()
+
+    def _try(self, ticket: Ticket, deadline: float | None, stay: bool) -> bool:
+        """False if the ticket is in the queue."""
+        with self.lock:
+            self.check_open()
+            ticket.check()
+            if ticket.token.cancelled:
+                return True
+            if not (self._fits(ticket, self.running) and ticket.claim()):
+                self._queue_up(ticket, deadline)
+                return False
+            if stay:
+                self.running.append(ticket)
+            if ticket in self.queue:
+                self.queue.remove(ticket)
+                self.wake()
+            return True
 
     def _fits(self, ticket: Ticket, running: list[Ticket]) -> bool:
         """First in, first out, except that a call whose session is in use holds up no other."""
@@ -115,10 +130,7 @@ class Gate:
         if not ticket.places:
             return True
         ahead = self.queue[: self.queue.index(ticket)] if ticket in self.queue else self.queue
-        is_next = all(
-            each.session in sessions or each.token.cancelled or each in self.running
-            for each in ahead
-        )
+        is_next = all(each.session in sessions or each.token.cancelled for each in ahead)
         return is_next and ticket.places + sum(each.places for each in running) <= self._parallel
 
     def _queue_up(self, ticket: Ticket, deadline: float | None) -> None:
