@@ -44,7 +44,9 @@ def model_name(model: str) -> str:
 
 def locate(model: str, cache_dir: Path | None = None, progress: Progress | None = None) -> Path:
     """The GGUF file or asset directory of `model`, which is pulled if it is not at hand."""
-    return pull(model, cache_dir=cache_dir, progress=progress)
+    if _hub_name(model) or _is_checkpoint(model):
+        return pull(model, cache_dir=cache_dir, progress=progress)
+    return Path(model)
 
 
 def pull(
@@ -55,7 +57,10 @@ def pull(
     cache_dir: Path | None = None,
     progress: Progress | None = None,
 ) -> Path:
-    """Makes an asset directory in the cache, or at `out`, unless it is there already."""
+    """Makes an asset directory in the cache, or at `out`, unless it is there already.
+
+    Without `out`, a GGUF file or an asset directory is only checked, and stays where it is.
+    """
     if quantize is not None and not re.fullmatch(_TYPE, quantize, re.ASCII):
         raise InvalidArgumentError("quantize must be a type such as Q4_K_M", "quantize")
     progress = progress or no_progress
@@ -68,7 +73,8 @@ def pull(
             f"{model} is converted already; only a checkpoint can be quantized", "quantize"
         )
     else:
-        return _export(_copy_source(Path(model)), out, progress) if out else Path(model)
+        source = _copy_source(Path(model))
+        return _export(source, out, progress) if out else Path(model)
 
     cached = (cache_dir or default_cache_dir()).expanduser() / source.entry
     if not out:

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import HfApi, errors
-from tqdm import tqdm
+from tqdm import tqdm  # type: ignore[import-untyped]
 
 from edge0.assets.conversion import checkpoint, convert, families, quantization
 from edge0.assets.model_assets import PART_SUFFIX
 from edge0.assets.progress import Progress
-from edge0.errors import AssetInvalidError, IncompatibleError, InvalidArgumentError
+from edge0.errors import AssetInvalidError, Edge0Error, IncompatibleError, InvalidArgumentError
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def _download_gguf(repository: _Repository, parts: list[str], folder: Path) -> P
 
 def _download_checkpoint(repository: _Repository) -> Path:
     folder = repository.download(checkpoint.CONFIG).parent
-    families.family_of(checkpoint.Config.read(folder))  # refuse before the gigabytes come
+    families.describe(folder)  # refuses what we cannot run, before the gigabytes come
     for filename in checkpoint.DOCUMENTS:
         if filename in repository.filenames:
             repository.download(filename)
@@ -94,10 +94,15 @@ def _bar_class(label: str, progress: Progress) -> Any:
 
     class Bar(tqdm):  # type: ignore[misc]
         def __init__(self, *, total: int | None = None, initial: int = 0, **_: object) -> None:
-            super().__init__(total=total, initial=initial, file=io.StringIO())
+            super().__init__(total=total, initial=initial, file=io.StringIO(), disable=False)
 
         def display(self, *_: object, **__: object) -> None:
             progress(label, self.n, self.total or 0)
+
+        def update_transfer(self, *_: object, **__: object) -> None:
+            """Without these two, a Xet download opens a second bar for its network bytes."""
+
+        set_transfer_postfix_str = update_transfer
 
     return Bar
 
@@ -106,6 +111,8 @@ def _bar_class(label: str, progress: Progress) -> Any:
 def _plain_errors(name: str) -> Iterator[None]:
     try:
         yield
+    except Edge0Error:  # raised by `progress`, to stop the pull
+        raise
     except errors.HFValidationError as error:
         raise InvalidArgumentError(f"{name} is neither a path nor a valid hub name") from error
     except errors.GatedRepoError as error:

@@ -24,6 +24,7 @@ CHAT_TEMPLATE = "chat_template.jinja"
 WEIGHTS = "model.safetensors"
 WEIGHTS_INDEX = "model.safetensors.index.json"
 DOCUMENTS = (GENERATION_CONFIG, TOKENIZER, TOKENIZER_CONFIG, CHAT_TEMPLATE, WEIGHTS_INDEX)
+MAX_COUNT = 1 << 26  # well above the longest contexts, which are the largest counts
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,10 @@ class Config:
 
     def count(self, key: str, default: int | None = None) -> int:
         value = self.get(key, default)
-        if type(value) is not int or not 0 < value < 1 << 31:
-            raise AssetInvalidError(f"{self.path}: '{key}' must be a positive integer")
+        if type(value) is not int or not 0 < value <= MAX_COUNT:
+            raise AssetInvalidError(
+                f"{self.path}: '{key}' must be an integer from 1 to {MAX_COUNT}"
+            )
         return value
 
     def number(self, key: str, default: float | None = None) -> float:
@@ -56,6 +59,12 @@ class Config:
         if type(value) not in (int, float) or not 0 < value < 1e38:
             raise AssetInvalidError(f"{self.path}: '{key}' must be a positive number")
         return float(value)
+
+    def items(self, key: str, kind: type) -> list[Any]:
+        values = self.get(key, [])
+        if not isinstance(values, list) or any(type(value) is not kind for value in values):
+            raise AssetInvalidError(f"{self.path}: '{key}' must be a list of {kind.__name__}")
+        return values
 
     def require(self, key: str, *supported: object) -> None:
         """Refuses a feature that we do not implement. Leaving the key out is always fine."""

@@ -1,7 +1,8 @@
 """The families that can be converted, and the GGUF hyperparameters of each."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from edge0.assets.conversion.checkpoint import Config
@@ -16,13 +17,24 @@ class Family:
     extras: tuple[Callable[[Config], Parameters], ...] = ()
     paired_rope: bool = False  # llama.cpp rotates neighbouring values, not a head's two halves
     hybrid: bool = False  # Qwen3.5's delta-rule layers and zero-centred norms
-    rope_base: float = 10_000.0  # for a configuration that names none
+    defaults: Mapping[str, object] = field(default_factory=dict)  # as transformers has them
 
-    def parameters(self, config: Config) -> Parameters:
-        parameters = _transformer(config) | _rope(config, self.rope_base)
-        for extra in self.extras:
-            parameters |= extra(config)
-        return parameters
+
+def describe(folder: Path) -> tuple[Family, Config, Parameters]:
+    """Refuses a configuration that is malformed, or needs what we do not implement."""
+    config = Config.read(folder)
+    model_type = str(config.get("model_type")).removesuffix("_text")
+    if model_type not in FAMILIES:
+        raise IncompatibleError(
+            f"{config.path} has the model type {model_type[:60]!r}; "
+            f"edge0 converts {', '.join(FAMILIES)}"
+        )
+    family = FAMILIES[model_type]
+    config = replace(config, values={**family.defaults, **config.values})
+    parameters: Parameters = {}
+    for read in (_transformer, _rope, *family.extras):
+        parameters |= read(config)
+    return family, config, parameters
 
 
 def _transformer(config: Config) -> Parameters:
@@ -56,12 +68,12 @@ def rope_type(config: Config) -> str:
     return str(config.get("rope_type", config.get("type", "default")))
 
 
-def _rope(config: Config, default_base: float) -> Parameters:
+def _rope(config: Config) -> Parameters:
     if rope_type(config) not in ("default", "linear", "llama3"):
         raise config.unsupported(f"rope scaling of type {rope_type(config)[:60]}")
-    rotated_share = config.number("partial_rotary_factor", 1.0)
+    rotated_share = min(1.0, config.number("partial_rotary_factor", 1.0))
     parameters: Parameters = {
-        "rope.freq_base": config.number("rope_theta", default_base),
+        "rope.freq_base": config.number("rope_theta", 10_000.0),
         "rope.dimension_count": int(_head_size(config) * rotated_share),
     }
     if rope_type(config) == "linear":
@@ -80,7 +92,9 @@ def _sliding_window(config: Config) -> Parameters:
 def _no_rope_layers(config: Config) -> Parameters:
     """A GGUF has no key for these: its readers leave the rope out of every fourth layer."""
     config.require("no_rope_layer_interval", 4)
-    if any(rotates != (i % 4 != 3) for i, rotates in enumerate(config.get("no_rope_layers", []))):
+    if any(
+        rotates != (i % 4 != 3) for i, rotates in enumerate(config.items("no_rope_layers", int))
+    ):
         raise config.unsupported("no_rope_layers other than every fourth")
     return {}
 
@@ -123,37 +137,37 @@ def _delta_rule(config: Config) -> Parameters:
         "ssm.time_step_rank": value_heads,
         "ssm.inner_size": value_heads * config.count("linear_value_head_dim"),
         "full_attention_interval": config.count("full_attention_interval", 4),
-        "rope.dimension_count": int(
-            _head_size(config) * config.number("partial_rotary_factor", 0.25)
-        ),
-        "rope.dimension_sections": [*config.get("mrope_section", [11, 11, 10]), 0][:4],
+        "rope.dimension_sections": [*config.items("mrope_section", int), 0][:4],
     }
-    if kinds := config.get("layer_types"):
+    if kinds := config.items("layer_types", str):
         parameters["attention.recurrent_layers"] = [kind == "linear_attention" for kind in kinds]
     return parameters
 
 
+_QWEN35_DEFAULTS = {"head_dim": 256, "partial_rotary_factor": 0.25, "mrope_section": [11, 11, 10]}
+
 # By config.json's `model_type`.
 FAMILIES = {
     "llama": Family("llama", paired_rope=True),
-    "mistral": Family("llama", (_sliding_window,), paired_rope=True),
-    "mixtral": Family("llama", (_sliding_window, _experts), paired_rope=True, rope_base=1e6),
-    "smollm3": Family("smollm3", (_no_rope_layers,), paired_rope=True, rope_base=2e6),
+    "mistral": Family(
+        "llama", (_sliding_window,), paired_rope=True, defaults={"sliding_window": 4096}
+    ),
+    "mixtral": Family(
+        "llama", (_sliding_window, _experts), paired_rope=True, defaults={"rope_theta": 1e6}
+    ),
+    "smollm3": Family(
+        "smollm3", (_no_rope_layers,), paired_rope=True, defaults={"rope_theta": 2e6}
+    ),
     "granite": Family("granite", (_granite_scales,), paired_rope=True),
     "granitemoe": Family("granitemoe", (_granite_scales, _experts), paired_rope=True),
     "qwen2": Family("qwen2"),
-    "qwen3": Family("qwen3"),
-    "qwen3_moe": Family("qwen3moe", (_qwen_experts,)),
-    "qwen3_5": Family("qwen35", (_delta_rule,), hybrid=True),
-    "qwen3_5_moe": Family("qwen35moe", (_delta_rule, _qwen_experts, _shared_expert), hybrid=True),
+    "qwen3": Family("qwen3", defaults={"head_dim": 128}),
+    "qwen3_moe": Family("qwen3moe", (_qwen_experts,), defaults={"norm_topk_prob": False}),
+    "qwen3_5": Family("qwen35", (_delta_rule,), hybrid=True, defaults=_QWEN35_DEFAULTS),
+    "qwen3_5_moe": Family(
+        "qwen35moe",
+        (_delta_rule, _qwen_experts, _shared_expert),
+        hybrid=True,
+        defaults=_QWEN35_DEFAULTS,
+    ),
 }
-
-
-def family_of(config: Config) -> Family:
-    model_type = str(config.get("model_type")).removesuffix("_text")
-    if model_type not in FAMILIES:
-        raise IncompatibleError(
-            f"{config.path} has the model type {model_type[:60]!r}; "
-            f"edge0 converts {', '.join(FAMILIES)}"
-        )
-    return FAMILIES[model_type]

@@ -45,7 +45,7 @@ def add_vocabulary(writer: GGUFWriter, config: Config, generation: Mapping[str, 
     _add_tokens(writer, tokenizer, ids, size)
     _add_model(writer, tokenizer, size)
     special = _special_ids(settings, ids)
-    ends = [special.get("eos"), *_listed(config.values), *_listed(generation)]
+    ends: list[Any] = [special.get("eos"), *_listed(config.values), *_listed(generation)]
     _add_special_tokens(writer, special, [i for i in dict.fromkeys(ends) if i in range(size)])
     writer.add_add_bos_token(_starts_with_token(tokenizer))
     if template := _chat_template(folder, settings):

@@ -2,6 +2,7 @@
 
 import math
 import os
+import struct
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -9,12 +10,18 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from gguf import GGML_QUANT_VERSION, GGUF_DEFAULT_ALIGNMENT, GGUFWriter, LlamaFileType
+from gguf import (
+    GGML_QUANT_VERSION,
+    GGUF_DEFAULT_ALIGNMENT,
+    GGUFValueType,
+    GGUFWriter,
+    LlamaFileType,
+)
 
 from edge0.assets import recommended
 from edge0.assets.conversion import checkpoint, quantization
 from edge0.assets.conversion.checkpoint import Config
-from edge0.assets.conversion.families import Parameters, family_of
+from edge0.assets.conversion.families import Parameters, describe
 from edge0.assets.conversion.layouts import layout_of
 from edge0.assets.conversion.quantization import Type
 from edge0.assets.conversion.vocabulary import add_vocabulary
@@ -24,6 +31,8 @@ from edge0.errors import AssetInvalidError
 
 GGUF_NAME = "model.gguf"
 MAX_THREADS = 8
+# From documents of the wrong structure, and tensors that cannot take the configured shape.
+_MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, struct.error)
 
 
 def convert(source: Path, weight_type: str, folder: Path, progress: Progress = no_progress) -> Path:
@@ -31,8 +40,7 @@ def convert(source: Path, weight_type: str, folder: Path, progress: Progress = n
     quantization.check_type(weight_type)
     try:
         _convert(source, weight_type, folder / GGUF_NAME, progress)
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        # Documents of the wrong structure, and tensors that cannot take the configured shape.
+    except _MALFORMED as error:
         raise AssetInvalidError(
             f"the checkpoint in {source} is malformed ({str(error)[:120]}); download it again"
         ) from error
@@ -40,9 +48,7 @@ def convert(source: Path, weight_type: str, folder: Path, progress: Progress = n
 
 
 def _convert(source: Path, weight_type: str, path: Path, progress: Progress) -> None:
-    config = Config.read(source)
-    family = family_of(config)
-    parameters = family.parameters(config)
+    family, config, parameters = describe(source)
     layout = layout_of(family, config, parameters)
     weights = plan_weights(checkpoint.stored_tensors(source), layout)
     _check_outline(weights, config)
@@ -77,13 +83,13 @@ def _check_outline(weights: list[Weight], config: Config) -> None:
 
 
 def _add_settings(writer: GGUFWriter, config: Config, parameters: Parameters) -> None:
-    add = {int: writer.add_uint32, float: writer.add_float32, str: writer.add_string}
     for key, value in parameters.items():
-        add.get(type(value), writer.add_array)(f"{writer.arch}.{key}", value)
+        type_ = GGUFValueType.UINT32 if type(value) is int else GGUFValueType.get_type(value)
+        writer.add_key_value(f"{writer.arch}.{key}", value, type_)
     generation = checkpoint.read_optional(config.path.with_name(checkpoint.GENERATION_CONFIG))
     for name, value in recommended.from_checkpoint(generation).items():
-        add_setting = writer.add_int32 if isinstance(value, int) else writer.add_float32
-        add_setting(recommended.SETTINGS[name].gguf_key, value)
+        key = recommended.SETTINGS[name].gguf_key
+        writer.add_key_value(key, value, GGUFValueType.get_type(value))
     add_vocabulary(writer, config, generation)
 
 

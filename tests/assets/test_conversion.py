@@ -1,0 +1,157 @@
+"""What tests/reference does not show: checkpoint layouts, refusals, and the tokenizer's keys."""
+
+import json
+import tracemalloc
+
+import numpy as np
+import pytest
+from gguf import GGUFReader, TokenType, dequantize
+
+from edge0.assets import open_assets
+from edge0.assets.conversion import convert
+from edge0.errors import AssetInvalidError, IncompatibleError
+from tests.assets.files import edit_json, edit_tensors, shard
+from tests.support import tiny_models
+
+
+def converted(checkpoint):
+    return convert(checkpoint, "F32", checkpoint.parent)
+
+
+def test_q4_k_m_mixes_types_and_falls_back_on_odd_widths(tiny_model):
+    settings = {"hidden_size": 256, "intermediate_size": 288}
+    tensors = {t.name: t for t in GGUFReader(tiny_model("llama", "Q4_K_M", **settings)).tensors}
+    types = {
+        "token_embd.weight": "Q4_K",
+        "output.weight": "Q6_K",
+        "blk.0.attn_norm.weight": "F32",
+        "blk.0.attn_v.weight": "Q4_K",
+        "blk.1.attn_v.weight": "Q6_K",
+        "blk.0.ffn_down.weight": "Q5_0",
+        "blk.1.ffn_down.weight": "Q8_0",
+    }
+    assert {name: tensors[name].tensor_type.name for name in types} == types
+    for exact in GGUFReader(tiny_model("llama", **settings)).tensors:
+        values = dequantize(tensors[exact.name].data, tensors[exact.name].tensor_type)
+        assert np.linalg.norm(values - exact.data) < 0.09 * np.linalg.norm(exact.data)
+
+
+def test_memory_stays_below_the_largest_tensor(checkpoint):
+    rows, width = 4096, 8192
+    wide = np.ones((rows, width), np.float16)
+    edit_tensors(checkpoint, lambda t: t | {"model.layers.0.mlp.up_proj.weight": wide})
+    tracemalloc.start()
+    try:
+        convert(checkpoint, "Q8_0", checkpoint.parent)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < wide.nbytes
+
+
+def test_the_multimodal_layout_gives_the_text_model(tiny_model, tmp_path):
+    checkpoint = tiny_models.checkpoint("qwen35moe", tmp_path / "checkpoint")
+    config = {"model_type": "qwen3_5_moe", "text_config": tiny_models.CONFIGS["qwen35moe"]}
+    (checkpoint / "config.json").write_text(json.dumps(config))
+    others = dict.fromkeys(["model.visual.merger.weight", "mtp.fc.weight"], np.ones(4, np.float32))
+    edit_tensors(
+        checkpoint,
+        lambda t: others | {n.replace("model.", "model.language_model."): t[n] for n in t},
+    )
+    assert converted(checkpoint).read_bytes() == tiny_model("qwen35moe").read_bytes()
+
+
+def test_documents_as_windows_saves_them(checkpoint, tiny_model):
+    for path in checkpoint.glob("*.json"):
+        path.write_text(path.read_text("utf-8") + "\n", encoding="utf-8-sig", newline="\r\n")
+    assert converted(checkpoint).read_bytes() == tiny_model("llama").read_bytes()
+
+
+def test_the_tokenizer_and_generation_settings_are_carried(checkpoint):
+    settings = {"eos_token_id": [285, 287], "temperature": 0.7, "top_k": 20, "min_p": None}
+    edit_json(checkpoint / "generation_config.json", **settings)
+    assets = open_assets(converted(checkpoint))
+    tokenizer = json.loads((checkpoint / "tokenizer.json").read_bytes())
+    assert assets.recommended == {"temperature": 0.7, "top_k": 20}
+    assert assets.metadata["edge0.end_token_ids"] == [287, 285]
+    assert assets.metadata["tokenizer.chat_template"] == tiny_models.CHAT_TEMPLATE
+    assert json.loads(assets.metadata["tokenizer.huggingface.json"]) == tokenizer
+
+
+def test_a_model_that_does_not_sample_recommends_greedy(checkpoint):
+    edit_json(checkpoint / "generation_config.json", do_sample=False, temperature=0.7)
+    assert open_assets(converted(checkpoint)).recommended == {"temperature": 0}
+
+
+def test_a_sentencepiece_tokenizer(checkpoint):
+    vocabulary = {"<0x41>": 0, "▁": 1, "a": 2, "▁a": 3}
+    edit_json(
+        checkpoint / "tokenizer.json",
+        model={"type": "BPE", "byte_fallback": True, "vocab": vocabulary, "merges": ["▁ a"]},
+        post_processor={"single": [{"SpecialToken": {"id": "<|im_start|>"}}, {"Sequence": {}}]},
+    )
+    metadata = open_assets(converted(checkpoint)).metadata
+    types = metadata["tokenizer.ggml.token_type"]
+    assert metadata["tokenizer.ggml.model"] == "llama"
+    assert metadata["tokenizer.ggml.add_bos_token"] is True
+    assert (types[0], types[3], types[4]) == (TokenType.BYTE, TokenType.NORMAL, TokenType.UNUSED)
+
+
+@pytest.mark.parametrize(
+    ("family", "change", "named"),
+    [
+        ("llama", {"model_type": "gemma2"}, "gemma2"),
+        ("llama", {"rope_scaling": {"type": "yarn", "factor": 4.0}}, "yarn"),
+        ("llama", {"rope_parameters": {"rope_type": "longrope"}}, "longrope"),
+        ("llama", {"hidden_act": "gelu"}, "hidden_act = gelu"),
+        ("llama", {"mlp_bias": True}, "mlp_bias"),
+        ("llama", {"quantization_config": {"quant_method": "awq"}}, "quantization_config"),
+        ("qwen2", {"use_sliding_window": True}, "use_sliding_window"),
+        ("mistral", {"layer_types": ["full_attention", "sliding_attention"]}, "layer_types"),
+        ("smollm3", {"no_rope_layers": [0, 1, 1, 1]}, "no_rope_layers"),
+        ("qwen3moe", {"norm_topk_prob": False}, "norm_topk_prob"),
+        ("qwen3moe", {"mlp_only_layers": [0]}, "mlp_only_layers"),
+    ],
+)
+def test_a_feature_that_we_lack_is_named(tmp_path, family, change, named):
+    checkpoint = tiny_models.checkpoint(family, tmp_path / "checkpoint")
+    edit_json(checkpoint / "config.json", **change)
+    with pytest.raises(IncompatibleError, match=named):
+        converted(checkpoint)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "error"),
+    [
+        ("model.layers.0.self_attn.sinks", np.ones(4, np.float32), IncompatibleError),
+        ("model.norm.weight", np.ones(64, np.int8), IncompatibleError),
+        ("model.norm.weight", np.full(64, np.nan, np.float32), AssetInvalidError),
+    ],
+)
+def test_a_tensor_that_cannot_be_converted_is_named(checkpoint, name, values, error):
+    edit_tensors(checkpoint, lambda tensors: tensors | {name: values})
+    with pytest.raises(error, match=name):
+        converted(checkpoint)
+
+
+@pytest.mark.parametrize(
+    ("dropped", "named"),
+    [("lm_head", "lm_head"), ("layers.1.", "num_hidden_layers"), ("experts.3.w1", "expert")],
+)
+def test_missing_tensors(tmp_path, dropped, named):
+    checkpoint = tiny_models.checkpoint("mixtral", tmp_path / "checkpoint")
+    edit_tensors(checkpoint, lambda t: {name: t[name] for name in t if dropped not in name})
+    with pytest.raises(AssetInvalidError, match=named):
+        converted(checkpoint)
+
+
+@pytest.mark.parametrize("filename", ["config.json", "tokenizer.json", "model-2-of-2.safetensors"])
+def test_a_cut_or_missing_file_is_named(checkpoint, filename):
+    shard(checkpoint)
+    path = checkpoint / filename
+    path.write_bytes(path.read_bytes()[:-10])
+    with pytest.raises(AssetInvalidError, match=filename):
+        converted(checkpoint)
+    path.unlink()
+    with pytest.raises(AssetInvalidError, match=f"{filename} is missing"):
+        converted(checkpoint)

@@ -1,0 +1,33 @@
+"""Published models, unquantized, against the likeliest tokens of transformers in float32."""
+
+import os
+
+import numpy as np
+import pytest
+
+from tests.reference import engine, expected
+
+pytestmark = [pytest.mark.real_model, pytest.mark.timeout(900)]
+
+large = pytest.mark.skipif(
+    not os.environ.get("TEST_LARGE_MODELS"), reason="takes 6 GB; set TEST_LARGE_MODELS=1"
+)
+
+
+@pytest.mark.parametrize(
+    "hub_name",
+    [
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+        "ibm-granite/granite-3.1-1b-a400m-instruct",
+        pytest.param("HuggingFaceTB/SmolLM3-3B", marks=large),
+    ],
+)
+def test_logprobs_match(real_model, hub_name):
+    stored = expected.load(hub_name)
+    found = engine.log_softmax(
+        engine.logits(real_model(hub_name, "F16"), stored["tokens"].tolist())
+    )
+    errors = np.abs(np.take_along_axis(found, stored["ids"], axis=1) - stored["logprobs"])
+    print(f"mean error {errors.mean():.4f}, largest {errors.max():.4f}")
+    assert errors.mean() < 0.01
+    assert errors.max() < 0.1
