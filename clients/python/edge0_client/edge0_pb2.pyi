@@ -1971,8 +1971,11 @@ class ResolveLoadConfigurationResponse(google.protobuf.message.Message):
     CONFIGURATION_FIELD_NUMBER: builtins.int
     PLANNED_FIELD_NUMBER: builtins.int
     FITS_FIELD_NUMBER: builtins.int
+    NEEDED_BYTES_FIELD_NUMBER: builtins.int
     fits: builtins.bool
     """Whether that fits in what is left of the budget."""
+    needed_bytes: builtins.int
+    """The least budget that would hold it beside what is loaded."""
     @property
     def configuration(self) -> global___LoadConfiguration:
         """The settings that LoadModel would use."""
@@ -1987,9 +1990,10 @@ class ResolveLoadConfigurationResponse(google.protobuf.message.Message):
         configuration: global___LoadConfiguration | None = ...,
         planned: collections.abc.Iterable[global___PlannedMemory] | None = ...,
         fits: builtins.bool = ...,
+        needed_bytes: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["configuration", b"configuration"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["configuration", b"configuration", "fits", b"fits", "planned", b"planned"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["configuration", b"configuration", "fits", b"fits", "needed_bytes", b"needed_bytes", "planned", b"planned"]) -> None: ...
 
 global___ResolveLoadConfigurationResponse = ResolveLoadConfigurationResponse
 
@@ -2708,11 +2712,28 @@ class RuntimeConfiguration(google.protobuf.message.Message):
         ) -> None: ...
         def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
+    @typing.final
+    class OriginsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     MEMORY_BUDGET_BYTES_FIELD_NUMBER: builtins.int
     THREADS_FIELD_NUMBER: builtins.int
     PREFILL_THREADS_FIELD_NUMBER: builtins.int
     PARALLEL_FIELD_NUMBER: builtins.int
     SOURCES_FIELD_NUMBER: builtins.int
+    ORIGINS_FIELD_NUMBER: builtins.int
     memory_budget_bytes: builtins.int
     """The ledger's limit."""
     threads: builtins.int
@@ -2725,6 +2746,10 @@ class RuntimeConfiguration(google.protobuf.message.Message):
     def sources(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, global___ConfigurationSource.ValueType]:
         """Where each setting came from, by its name."""
 
+    @property
+    def origins(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
+        """For each default, in words, what it was read from, such as a container's CPU quota."""
+
     def __init__(
         self,
         *,
@@ -2733,8 +2758,9 @@ class RuntimeConfiguration(google.protobuf.message.Message):
         prefill_threads: builtins.int = ...,
         parallel: builtins.int = ...,
         sources: collections.abc.Mapping[builtins.str, global___ConfigurationSource.ValueType] | None = ...,
+        origins: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["memory_budget_bytes", b"memory_budget_bytes", "parallel", b"parallel", "prefill_threads", b"prefill_threads", "sources", b"sources", "threads", b"threads"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["memory_budget_bytes", b"memory_budget_bytes", "origins", b"origins", "parallel", b"parallel", "prefill_threads", b"prefill_threads", "sources", b"sources", "threads", b"threads"]) -> None: ...
 
 global___RuntimeConfiguration = RuntimeConfiguration
 

@@ -1,0 +1,6 @@
+"""The engine over gRPC. Only rules of transport live here."""
+
+from edge0.server.options import ServerOptions
+from edge0.server.server import Server, serving
+
+__all__ = ["Server", "ServerOptions", "serving"]

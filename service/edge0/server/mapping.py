@@ -1,0 +1,140 @@
+"""Between protobuf messages and the engine's dataclasses, which share their names."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from enum import StrEnum
+from functools import cache
+from typing import Any, TypeVar
+
+from google.protobuf.message import Message
+
+from edge0.engine import GenerationOverrides, LoadOverrides
+from edge0.errors import Edge0Error, InvalidArgumentError
+from edge0.text.messages import (
+    ChatInput,
+    OutputEvent,
+    OutputKind,
+    Role,
+    TextMessage,
+    Tool,
+    ToolCall,
+    ToolChoice,
+    ToolChoiceMode,
+)
+from edge0_client import edge0_pb2 as pb
+
+MAX_INPUT_ITEMS = 65_536  # two bytes on the wire become a Python object
+MAX_ERROR_BYTES = 600  # a refusal's trailers hold it four times, and gRPC allows them 8 KiB
+MAX_FIELD_BYTES = 120
+
+M = TypeVar("M", bound=Message)
+
+_INPUT_TYPES: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (
+        *(ChatInput, TextMessage, Tool, ToolCall, ToolChoice, GenerationOverrides, LoadOverrides),
+        *(Role, ToolChoiceMode),
+    )
+}
+TEXT_KINDS = {
+    OutputKind.ANSWER: pb.OUTPUT_KIND_ANSWER,
+    OutputKind.REASONING: pb.OUTPUT_KIND_REASONING,
+}
+
+
+def from_message(message: Message) -> Any:
+    """The dataclass of the same name. Fields that are not set keep its defaults."""
+    if isinstance(message, pb.ChatInput):
+        _check_input(message)
+    values = {field.name: _read(field, value) for field, value in message.ListFields()}
+    return _INPUT_TYPES[message.DESCRIPTOR.name](**values)
+
+
+def to_message(kind: type[M], source: object = None, /, **values: object) -> M:
+    """A message whose fields come from `values`, else from the attributes of `source`."""
+    return kind(**_write_fields(kind.DESCRIPTOR, source, values))
+
+
+def event_message(event: OutputEvent) -> pb.GenerateResponse:
+    """Text goes out for every token, so it takes the short way."""
+    if kind := TEXT_KINDS.get(event.kind):
+        return pb.GenerateResponse(event=pb.OutputEvent(kind=kind, text=event.text))
+    return pb.GenerateResponse(event=to_message(pb.OutputEvent, event))
+
+
+def _check_input(chat: pb.ChatInput) -> None:
+    items = len(chat.tools) + len(chat.messages)
+    for number, message in enumerate(chat.messages):
+        items += len(message.tool_calls)
+        if not message.role:
+            raise InvalidArgumentError(f"message {number} has no role; give it one", "role")
+        if items > MAX_INPUT_ITEMS:
+            break
+    if items > MAX_INPUT_ITEMS:
+        raise InvalidArgumentError(
+            f"the input has over {MAX_INPUT_ITEMS} messages, tools and calls; send fewer", "input"
+        )
+
+
+def _read(field: Any, value: Any) -> object:
+    if isinstance(value, Message):
+        return from_message(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        return tuple(map(from_message, value) if field.message_type else value)
+    if field.enum_type:
+        for name, number in _enum_numbers(field.enum_type).items():
+            if number == value:
+                return _INPUT_TYPES[field.enum_type.name][name]
+        raise InvalidArgumentError(f"{value} is not a {field.enum_type.name}", field.name)
+    return value
+
+
+def _write_fields(descriptor: Any, source: object, values: Mapping[str, object]) -> dict[str, Any]:
+    return {
+        field.name: _write(
+            field, values[field.name] if field.name in values else getattr(source, field.name)
+        )
+        for field in descriptor.fields
+    }
+
+
+def _write(field: Any, value: object) -> object:
+    if isinstance(value, StrEnum) and field.enum_type:
+        return _enum_numbers(field.enum_type)[value.name]
+    if value is None or isinstance(value, str | int | float | bytes | datetime):
+        return value
+    if isinstance(value, Mapping):
+        entry = field.message_type.fields_by_name["value"]
+        return {key: _write(entry, item) for key, item in value.items()}
+    if isinstance(value, Sequence):
+        return [_write(field, item) for item in value]
+    if isinstance(value, Edge0Error):
+        return error_message(value)
+    return _write_fields(field.message_type, value, {})
+
+
+def error_message(error: Edge0Error) -> pb.Error:
+    return to_message(
+        pb.Error,
+        error,
+        message=_clip(error.message, MAX_ERROR_BYTES),
+        field=_clip(error.field, MAX_FIELD_BYTES),
+    )
+
+
+def _clip(text: str, limit: int) -> str:
+    """Drops the middle, since a message starts with its cause and ends with its mend."""
+    data = text.encode(errors="replace")  # a file's name may hold surrogates
+    if len(data) > limit:
+        data = data[: limit // 2] + b" ... " + data[-limit // 2 :]
+    return data.decode(errors="ignore")
+
+
+@cache
+def _enum_numbers(enum: Any) -> dict[str, int]:
+    """By the engine's names, which lack the prefix."""
+    unspecified, *members = enum.values
+    prefix = unspecified.name.removesuffix("UNSPECIFIED")
+    return {member.name.removeprefix(prefix): member.number for member in members}

@@ -1,0 +1,30 @@
+"""What a server is started with."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from edge0.engine import RuntimeOptions
+from edge0.engine.settings import integer, number
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServerOptions:
+    listen: str  # HOST:PORT or unix:PATH; port 0 takes a free one
+    models: Sequence[str] = ()  # loaded at start-up
+    models_dir: Path | None = None
+    lock_models: bool = False
+    runtime: RuntimeOptions = field(default_factory=RuntimeOptions)
+    api_key: str | None = field(default=None, repr=False)
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    tls_client_ca: Path | None = None
+    metrics_listen: str | None = None
+    write_timeout: float = 30
+    drain_timeout: float = 8  # inside the 10 seconds that Docker allows a container to stop
+    max_request_bytes: int = 16 << 20
+
+    def __post_init__(self) -> None:
+        number(0.001, 1e9).check("write_timeout", self.write_timeout)
+        number(0, 1e9).check("drain_timeout", self.drain_timeout)
+        integer(1).check("max_request_bytes", self.max_request_bytes)
