@@ -6,7 +6,7 @@ from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper,
 from llguidance.gbnf_to_lark import any_to_lark
 
 from edge0.errors import InvalidArgumentError, UnsupportedError
-from edge0.text.formats import CallFormat
+from edge0.text.formats.base import CallFormat
 from edge0.text.grammar import Grammar
 from edge0.text.json_text import parse_json
 from edge0.text.rules import OutputRules

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from enum import Enum, auto
 
 from edge0.text.calls import Calls
-from edge0.text.formats import CallFormat
+from edge0.text.formats.base import CallFormat
 from edge0.text.messages import OutputEvent, OutputKind
 from edge0.text.stream import MalformedError, Markers, Reading, Stream
 from edge0.text.tools import Toolset
@@ -54,7 +54,8 @@ class Parser:
     @property
     def intact(self) -> bool:
         """Everything that was fed is in the result, and every block is closed."""
-        return not (self._rejected or self.matched_stop or self.in_reasoning or self.stream.unread)
+        lost = self._rejected or self.matched_stop or self.stream.unread.strip()
+        return not lost and not self.in_reasoning
 
     def feed(self, text: str, last: bool = False) -> list[OutputEvent]:
         if not self.done:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from edge0.errors import InvalidArgumentError
 from edge0.text.json_text import parse_object
 
-MAX_STOPS = 16
+MAX_STOPS = 64
 MAX_STOP_LENGTH = 256
 MAX_SCHEMA_LENGTH = 1 << 17  # characters; also of a regex, a grammar or a tool's parameters
 

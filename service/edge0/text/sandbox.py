@@ -12,11 +12,12 @@ from functools import wraps
 from typing import Any, NoReturn
 
 from jinja2 import TemplateError, nodes
+from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension, loopcontrols
 from jinja2.filters import do_indent
 from jinja2.parser import Parser
 from jinja2.runtime import Context
-from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 from jinja2.visitor import NodeTransformer
 
@@ -179,14 +180,16 @@ class _Metering(NodeTransformer):
             node.nodes = [_through("_charge", child) for child in node.nodes]
         elif isinstance(node, nodes.CallBlock):
             node.call = node.call.node  # type: ignore[assignment]  # must stay a bare call
-        elif isinstance(node, _BUILDING_NODES) and getattr(node, "ctx", "load") == "load":
-            return _through("_charge", node)
-        elif isinstance(node, nodes.Getitem) and isinstance(node.arg, nodes.Slice):
-            return _through("_charge", node)
-        return node
+        return _through("_charge", node) if _builds_value(node) else node
 
 
-def _through(name: str, node: nodes.Expr) -> nodes.Filter:
+def _builds_value(node: nodes.Node) -> bool:
+    if isinstance(node, nodes.Getitem):
+        return isinstance(node.arg, nodes.Slice)
+    return isinstance(node, _BUILDING_NODES) and getattr(node, "ctx", "load") == "load"
+
+
+def _through(name: str, node: nodes.Node) -> nodes.Filter:
     return nodes.Filter(node, name, [], [], None, None, lineno=node.lineno)
 
 

@@ -53,11 +53,11 @@ class Tokenizer:
     def from_metadata(cls, metadata: Mapping[str, object]) -> Self:
         try:
             return cls(metadata)
-        except Edge0Error:
+        except (Edge0Error, KeyboardInterrupt, SystemExit):
             raise
         except KeyError as error:
             raise AssetInvalidError(f"the tokenizer lacks {error}") from error
-        except Exception as error:  # the library raises plain exceptions
+        except BaseException as error:  # the library's panics are not Exceptions
             raise AssetInvalidError(f"the tokenizer is damaged: {error!s:.200}") from error
 
     def __init__(self, metadata: Mapping[str, Any]) -> None:

@@ -27,7 +27,6 @@ class Splitting:
 
     patterns: tuple[str, ...]
     whole_words: bool = False  # a word found in the vocabulary skips the merges
-    composed: bool = False  # text is brought to Unicode's NFC first
 
 
 def _words(word: str, digits: str, symbols: str) -> str:
@@ -52,8 +51,8 @@ SPLITTINGS = {
     **dict.fromkeys(("refact", "smollm", "starcoder"), Splitting((r"\p{N}", _GPT2))),
     **dict.fromkeys(("llama-bpe", "llama-v3", "llama3"), Splitting((_LLAMA3,), whole_words=True)),
     **dict.fromkeys(("dbrx", "smaug-bpe"), Splitting((_LLAMA3,))),
-    **dict.fromkeys(("deepseek-r1-qwen", "qwen2"), Splitting((_QWEN2,), composed=True)),
-    "qwen35": Splitting((_QWEN35,), composed=True),
+    **dict.fromkeys(("deepseek-r1-qwen", "qwen2"), Splitting((_QWEN2,))),
+    "qwen35": Splitting((_QWEN35,)),
     "tekken": Splitting((_TEKKEN,), whole_words=True),
 }
 
@@ -92,8 +91,6 @@ def _byte_level(metadata: Mapping[str, Any], ids: dict[str, int]) -> tokenizers.
     splitting = SPLITTINGS[name]
     merges = [tuple(merge.split(" ")) for merge in metadata.get("tokenizer.ggml.merges", ())]
     pipeline = tokenizers.Tokenizer(models.BPE(ids, merges, ignore_merges=splitting.whole_words))
-    if splitting.composed:
-        pipeline.normalizer = normalizers.NFC()
     pipeline.pre_tokenizer = pre_tokenizers.Sequence(
         [
             *(pre_tokenizers.Split(Regex(pattern), "isolated") for pattern in splitting.patterns),

@@ -19,7 +19,7 @@ OPEN, CLOSE = "<tool_call>", "</tool_call>"
 
 
 class TaggedJson(CallFormat):
-    signs = (OPEN,)
+    signs: tuple[str, ...] = (OPEN,)
     openers = (OPEN,)
     closers = (CLOSE,)
 

@@ -1,0 +1,286 @@
+"""Every case runs whole, a character at a time, and cut in two at each position."""
+
+import json
+from dataclasses import dataclass, field
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from edge0.text import ChatInput, OutputKind, Tool, ToolCall
+from edge0.text.formats import recognise
+from edge0.text.parser import Parser, Thinking
+from edge0.text.tools import Toolset
+from tests.text.toy import TEMPLATES, TOOLS, joined
+
+FORMS = ("tagged", "list", "xml", "bare")
+quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
+
+
+@dataclass
+class Outcome:
+    text: str = ""
+    reasoning: str = ""
+    calls: list = field(default_factory=list)
+    rejected: list = field(default_factory=list)
+    stop: str = ""
+
+
+def run(pieces, form="plain", thinking=Thinking.OFF, stop=(), tools=TOOLS, several=None):
+    toolset = Toolset.from_input(ChatInput(tools=tools, parallel_tool_calls=several))
+    parser = Parser(thinking, recognise(TEMPLATES[form]), toolset, stop, False)
+    events = [event for piece in pieces for event in parser.feed(piece)]
+    events += parser.feed("", last=True)
+    calls = check_call_events(events)
+    assert calls == parser.calls.complete
+    assert len({call.id for call in calls}) == len(calls)
+    return Outcome(
+        joined(events, OutputKind.ANSWER),
+        joined(events, OutputKind.REASONING),
+        [(call.name, call.arguments_json) for call in calls],
+        [event.text for event in events if event.kind == OutputKind.TOOL_CALL_REJECTED],
+        parser.matched_stop,
+    )
+
+
+def check_call_events(events):
+    """Each call begins, gets fragments that join to its arguments, and ends or is rejected."""
+    calls, begun, fragments = [], None, ""
+    for event in events:
+        if event.kind.startswith("tool_call"):
+            assert event.index == len(calls)
+        match event.kind:
+            case OutputKind.TOOL_CALL_BEGIN:
+                assert begun is None
+                begun, fragments = event.tool_call, ""
+            case OutputKind.TOOL_CALL_ARGUMENTS:
+                assert begun
+                fragments += event.text
+            case OutputKind.TOOL_CALL_END:
+                assert event.tool_call == ToolCall(begun.id, begun.name, fragments)
+                calls.append(event.tool_call)
+                begun = None
+            case OutputKind.TOOL_CALL_REJECTED:
+                begun = None
+    assert begun is None
+    return calls
+
+
+def parse(text, *arguments, **options):
+    whole = run([text], *arguments, **options)
+    for pieces in (text, *((text[:cut], text[cut:]) for cut in range(1, len(text)))):
+        assert run(pieces, *arguments, **options) == whole, pieces
+    return whole
+
+
+@pytest.mark.parametrize(
+    ("output", "stop", "expected"),
+    [
+        ("red END! blue", ["END!"], Outcome("red ", stop="END!")),
+        ("the EN", ["END!"], Outcome("the EN")),
+        ("EEND ENEND!", ["END!"], Outcome("EEND EN", stop="END!")),
+        ("abcd", ["abcd", "bc"], Outcome("a", stop="bc")),
+        ("abcd", ["c", "bc"], Outcome("a", stop="bc")),
+    ],
+)
+def test_stop_strings_are_never_delivered(output, stop, expected):
+    assert parse(output, stop=stop) == expected
+
+
+def test_only_what_may_become_a_stop_string_is_held():
+    parser = Parser(Thinking.OFF, None, Toolset.from_input(ChatInput()), ["END!"], False)
+    delivered = [joined(parser.feed(piece), OutputKind.ANSWER) for piece in ("red E", "N", "ough")]
+    assert delivered == ["red ", "", "ENough"]
+
+
+def test_stop_strings_match_the_answer_only():
+    output = "<think>\na\n\nb\n</think>\n\nanswer\n\nmore"
+    expected = Outcome("answer", "a\n\nb", stop="\n\n")
+    assert parse(output, thinking=Thinking.POSSIBLE, stop=["\n\n"]) == expected
+    call = '<tool_call>{"name": "weather", "arguments": {"city": "END"}}</tool_call>'
+    assert parse(call, "tagged", stop=["END"]) == Outcome(calls=[("weather", '{"city": "END"}')])
+    assert parse("a END " + call, "tagged", stop=["END"]) == Outcome("a ", stop="END")
+
+
+@pytest.mark.parametrize(
+    ("output", "thinking", "expected"),
+    [
+        ("<think>x</think> y", Thinking.OFF, Outcome("<think>x</think> y")),
+        ("\n<think>\nx\n</think>\n\n  y", Thinking.POSSIBLE, Outcome("  y", "x")),
+        ("so <think>x</think>", Thinking.POSSIBLE, Outcome("so <think>x</think>")),
+        ("<think>never closed </thi", Thinking.POSSIBLE, Outcome("", "never closed </thi")),
+        ("<thi", Thinking.POSSIBLE, Outcome("<thi")),
+        ("x</think>y</think>", Thinking.OPEN, Outcome("y</think>", "x")),
+        ("x", Thinking.OPEN, Outcome("", "x")),
+    ],
+)
+def test_thinking(output, thinking, expected):
+    assert parse(output, thinking=thinking) == expected
+
+
+OSLO = ("weather", '{"city": "Oslo"}')
+XML_OSLO = "<function=weather>\n<parameter=city>\nOslo\n</parameter>\n</function>"
+
+
+@pytest.mark.parametrize(
+    ("form", "output", "expected"),
+    [
+        (
+            "tagged",
+            '<tool_call>\n{"name": "weather", "arguments": {"t":"a </tool_call> \\"}\\\\"}}\n'
+            "</tool_call>",
+            Outcome(calls=[("weather", '{"t":"a </tool_call> \\"}\\\\"}')]),
+        ),
+        (
+            "tagged",
+            'Wait.\n<tool_call>{"name": "clock", "arguments": {}}</tool_call>\n'
+            '<tool_call>{"arguments": {"city": "Oslo"}, "name": "weather"}</tool_call>\n',
+            Outcome("Wait.", calls=[("clock", "{}"), OSLO]),
+        ),
+        ("tagged", '<tool_call>{"name": "clock"}</tool_call>', Outcome(calls=[("clock", "{}")])),
+        (
+            "list",
+            '<|tool_call|>[{"name": "clock", "arguments": {}}, '
+            '{"name": "weather", "arguments": {"city": "Oslo"}}]',
+            Outcome(calls=[("clock", "{}"), OSLO]),
+        ),
+        (
+            "list",
+            '<tool_call>[{"arguments": {"city": "Oslo"}, "name": "weather"}]',
+            Outcome(calls=[OSLO]),
+        ),
+        (
+            "list",
+            '<tool_call>[{"name": "clock"}]\n</tool_call>',
+            Outcome(calls=[("clock", "{}")]),
+        ),
+        (
+            "list",
+            '<|tool_call|>[{"name": "clock"}, {"na',
+            Outcome(calls=[("clock", "{}")], rejected=['<|tool_call|>, {"na']),
+        ),
+        ("bare", '{"name": "weather", "parameters": {"city": "Oslo"}}', Outcome(calls=[OSLO])),
+        (
+            "bare",
+            '<|python_tag|>{"type": "function", "name": "weather", "parameters": {"city": "Oslo"}}',
+            Outcome(calls=[OSLO]),
+        ),
+        (
+            "xml",
+            f"Wait.\n\n<tool_call>\n<function=clock>\n</function>\n</tool_call>\n"
+            f"<tool_call>\n{XML_OSLO}\n</tool_call>",
+            Outcome("Wait.", calls=[("clock", "{}"), OSLO]),
+        ),
+    ],
+)
+def test_calls(form, output, expected):
+    assert parse(output, form) == expected
+
+
+@pytest.mark.parametrize(
+    ("form", "block"),
+    [
+        ("tagged", '<tool_call>\n{"name": "weather", "arguments": {"city": "Os'),
+        ("tagged", '<tool_call>{"name": "weather", "arguments": {"city": Oslo}}</tool_call>'),
+        ("tagged", '<tool_call>{"name": "weather", "arguments": {"days": NaN}}</tool_call>'),
+        ("tagged", '<tool_call>{"name": "weather", "arguments": ["Oslo"]}</tool_call>'),
+        ("tagged", '<tool_call>{"name": "weather", "arguments": {</tool_call>'),
+        ("tagged", '<tool_call>{"name": "unknown", "arguments": {}}</tool_call>'),
+        ("tagged", "<tool_call>"),
+        ("list", '<|tool_call|>[{"arguments": {"city": "Os'),
+        ("bare", '{"name": "weather", "parameters": {"city": "Os'),
+        ("xml", "<tool_call>\n<function=weather>\n<parameter=city>\nOs"),
+    ],
+)
+def test_a_broken_block_is_rejected_with_its_text(form, block):
+    assert parse(block, form) == Outcome(rejected=[block])
+
+
+def test_a_call_can_follow_a_rejected_one():
+    bad = "<tool_call>oops</tool_call>"
+    outcome = parse(f"{bad}\n<tool_call>{XML_OSLO}</tool_call>", "xml")
+    assert outcome == Outcome(calls=[OSLO], rejected=[bad])
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    "answer",
+    [
+        '{"name": "weather", "age": 3}',
+        '{"name": "weather"}',
+        ' {"name": "Ada", "parameters": {}}',
+        '{"parameters": {"a": 1}, "name": "Ada"}',
+        'Try {"name": "clock", "parameters": {}}',
+        "a <tool b\n",
+    ],
+)
+def test_what_only_resembles_a_call_is_answer(form, answer):
+    assert parse(answer, form) == Outcome(answer)
+
+
+def test_call_tags_mean_nothing_in_reasoning_or_without_tools():
+    call = '<tool_call>{"name": "clock"}</tool_call>'
+    assert parse(f"{call}</think>No.", "tagged", Thinking.OPEN) == Outcome("No.", call)
+    assert parse(call, "tagged", tools=()) == Outcome(call)
+
+
+@pytest.mark.parametrize(
+    ("form", "output"),
+    [
+        ("tagged", '<tool_call>{"name": "clock"}</tool_call>' * 2),
+        ("list", '<|tool_call|>[{"name": "clock"}, {"name": "clock"}]'),
+    ],
+)
+def test_without_parallel_calls_the_first_ends_the_turn(form, output):
+    assert parse(output, form, several=False) == Outcome(calls=[("clock", "{}")])
+
+
+@pytest.mark.parametrize(
+    ("schema", "written", "value"),
+    [
+        ({"type": "string"}, "0042", "0042"),
+        (
+            {"type": "string"},
+            '  if a:\n    b("</parameter>")\n',
+            '  if a:\n    b("</parameter>")\n',
+        ),
+        ({"type": "string"}, '"quoted"', '"quoted"'),
+        ({"type": "string"}, "", ""),
+        ({"type": "string", "maxLength": 3}, "12", "12"),
+        ({"type": "integer"}, "3", 3),
+        ({"type": "boolean"}, "True", True),
+        ({"type": "array"}, '[1, "a"]', [1, "a"]),
+        ({"type": ["string", "null"]}, "None", None),
+        ({"anyOf": [{"type": "string"}, {"type": "null"}]}, "3", "3"),
+        ({}, "some words", "some words"),
+    ],
+)
+def test_xml_values_take_their_type_from_the_schema(schema, written, value):
+    tool = Tool("f", parameters_json=json.dumps({"properties": {"x": schema}}))
+    body = f"<function=f>\n<parameter=x>\n{written}\n</parameter>\n</function>"
+    outcome = parse(f"<tool_call>\n{body}\n</tool_call>", "xml", tools=[tool])
+    assert outcome == Outcome(calls=[("f", json.dumps({"x": value}))])
+
+
+FRAGMENTS = [
+    *("<think>", "</think>", "<tool_call>", "</tool_call>", "<|tool_call|>", "<|python_tag|>"),
+    *('{"name": "clock"', ', "arguments": ', "{}", "{", "}", "[", "]", ",", '"', "\\", "\n", " "),
+    *("<function=weather>", "<parameter=city>", "\n</parameter>", "</function>", "END", "é"),
+]
+
+
+@pytest.mark.parametrize("form", FORMS)
+@quick
+@given(st.lists(st.sampled_from(FRAGMENTS), max_size=12), st.sampled_from(Thinking))
+def test_any_output_parses_the_same_however_it_is_cut(form, pieces, thinking):
+    options = {"thinking": thinking, "stop": ["END\n", "é,"]}
+    assert run(pieces, form, **options) == parse("".join(pieces), form, **options)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@quick
+@given(st.text(max_size=20), st.integers())
+def test_a_written_call_reads_back(form, city, days):
+    arguments = json.dumps({"city": city, "days": days}, ensure_ascii=False)
+    written = recognise(TEMPLATES[form]).write([ToolCall("", "weather", arguments)], str)
+    assert run(written, form) == Outcome(calls=[("weather", arguments)])
