@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Union
 
 _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
 _DATES = {datetime.date: "date", datetime.datetime: "date-time"}
+_BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
 
 class Shape(NamedTuple):
@@ -93,9 +94,6 @@ class _Builder:
         raise TypeError(f"{annotation!r} has no JSON form here; put it in a Pydantic model")
 
 
-_BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
-
-
 def _checked(value: Any, kind: type) -> Any:
     if type(value) is not kind:
         raise ValueError(f"expected {kind.__name__}, not {type(value).__name__}")
@@ -124,9 +122,10 @@ def _choice(members: list[tuple[Any, Any]]) -> Shape:
     values = [value for value, _ in members]
 
     def convert(given: Any) -> Any:
-        if given not in values:
-            raise ValueError(f"expected one of {values}")
-        return members[values.index(given)][1]
+        for value, member in members:
+            if value == given and isinstance(value, bool) == isinstance(given, bool):
+                return member
+        raise ValueError(f"expected one of {values}")
 
     return Shape({"enum": values}, convert)
 

@@ -50,7 +50,10 @@ def read_text(path: Path) -> str:
 
 
 def read_key(path: Path) -> str:
-    return read_text(path).strip()
+    key = read_text(path).strip()
+    if not (key and key.isascii() and key.isprintable()):
+        raise InvalidArgumentError(f"{path} must hold an API key: one line of printable ASCII")
+    return key
 
 
 Model = Annotated[

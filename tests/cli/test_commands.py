@@ -1,0 +1,108 @@
+import json
+import re
+
+import pytest
+
+from tests.support import tiny_models
+from tests.support.serving import serve
+
+ANSWER = "[red]Hi␛[2J!\n"
+
+
+def imported(stderr):
+    return {line.rpartition("|")[2].strip() for line in stderr.splitlines()}
+
+
+def test_run_answers_on_stdout_from_a_private_server(edge0, model, tmp_path):
+    done = edge0("run", "Hello", "--model", model, "--thinking", TMPDIR=str(tmp_path))
+    assert (done.returncode, done.stdout) == (0, ANSWER)
+    assert re.fullmatch(r"Hmm\n\d+ tokens in, 7 out, first after .* tokens/s\n", done.stderr)
+    assert list(tmp_path.iterdir()) == [model]
+
+
+def test_a_prompt_comes_from_stdin_or_a_file(edge0, server, tmp_path):
+    (tmp_path / "log").write_text("two\n")
+    runs = [
+        edge0("run", "one\n\ntwo", "--server", server),
+        edge0("run", "--server", server, stdin="\ufeffone\r\n\r\ntwo\r\n"),
+        edge0("run", "one", "--file", "log", "--server", server),
+    ]
+    assert [done.returncode for done in runs] == [0, 0, 0]
+    assert len({done.stderr.split()[0] for done in runs}) == 1  # the number of input tokens
+
+
+def test_a_piped_chat_answers_each_line(edge0, server):
+    script = "one\ntwo\n/undo\ntwo\n\n/reset\none\n/exit\nunread\n"
+    done = edge0("chat", "--server", server, "--thinking", stdin=script)
+    assert done.stdout == ANSWER * 4
+    first, second, undone, reset = map(int, re.findall(r"(\d+) tokens in", done.stderr))
+    assert first == reset < second == undone
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "cause"),
+    [
+        ("run Hi --model absent.gguf", 1, "absent.gguf"),
+        ("run Hi --model cut.gguf", 1, "cut.gguf"),
+        ("run Hi --model alien.gguf", 1, "alien"),
+        ("run Hi --model greeter.gguf --temperature nan", 1, "temperature"),
+        ("run Hi --model greeter.gguf --memory-budget 1KiB", 1, "budget"),
+        ("run Hi --model greeter.gguf --device CUDA7", 1, "CUDA7"),
+        ("run Hi --memory-budget lots", 2, "600MiB"),
+        ("run --file absent.txt", 1, "absent.txt"),
+        ("run", 1, "no prompt"),
+        ("inspect greeter.gguf --memory-budget 1KiB", 1, "--memory-budget"),
+        ("health --server unix:absent", 1, "unix:absent"),
+    ],
+)
+def test_a_fault_gets_one_line(edge0, model, tmp_path, arguments, code, cause):
+    (tmp_path / "cut.gguf").write_bytes(model.read_bytes()[:-1000])
+    (tmp_path / "alien.gguf").write_bytes(model.read_bytes().replace(b"llama", b"alien"))
+    done = edge0(*arguments.split())
+    [line] = done.stderr.splitlines()
+    assert done.returncode == code
+    assert line.startswith("edge0: ")
+    assert cause in line
+
+
+def test_status_agrees_with_its_json(edge0, model, tmp_path):
+    (tmp_path / "key").write_bytes(b"\xef\xbb\xbfsesame\r\n")
+    with serve(model, api_key="sesame", memory_budget_bytes=600 << 20) as server:
+        variables = {"EDGE0_LISTEN": server.address, "EDGE0_API_KEY_FILE": "key"}
+        status = json.loads(edge0("status", "--json", **variables).stdout)
+        text = edge0("status", **variables).stdout
+    assert int(status["memory"]["ledger"]["limit_bytes"]) == 600 << 20
+    assert status["sessions"] == 0
+    assert re.search(r"Budget +600.0 MiB", text)
+    assert re.search(r"Model +greeter \(llama", text)
+    assert "resident_weights" in text
+
+
+def test_health_passes_without_loading_the_engine(edge0, server):
+    done = edge0("health", "--server", server, PYTHONPROFILEIMPORTTIME="1")
+    assert (done.returncode, done.stdout) == (0, "SERVING\n")
+    assert "grpc" in imported(done.stderr)
+    assert not imported(done.stderr) & {"edge0.native", "edge0.engine", "rich", "pydantic"}
+
+
+def test_info_is_the_same_here_and_from_a_server(edge0, server):
+    here = edge0("info").stdout
+    assert "granitemoe" in here
+    assert edge0("info", "--server", server).stdout == here
+
+
+def test_pull_makes_what_inspect_plans(edge0, tmp_path):
+    tiny_models.checkpoint("llama", tmp_path / "checkpoint")
+    pulled = edge0("pull", "checkpoint", "--quantize", "F16", "--out", "made")
+    assert (tmp_path / pulled.stdout.strip()).samefile(tmp_path / "made")
+    [file] = json.loads((tmp_path / "made/manifest.json").read_text())["files"]
+    plan = edge0("inspect", "made", "--context", 256, "--verify").stdout
+    assert file["sha256"] in plan
+    assert re.search(r"context +256 +application", plan)
+
+
+def test_bench_computes_every_run_in_full(edge0, server):
+    done = edge0("bench", "--server", server, "--prompt-tokens", 40, "--max-tokens", 12)
+    assert re.search(r"Decode +[\d.]+ tokens/s over 12", done.stdout)
+    assert done.stderr.count("12 out") == 3
+    assert "reused" not in done.stderr

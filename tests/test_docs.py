@@ -1,0 +1,133 @@
+"""Runs the examples of README.md, docs/ and examples/ against a real server.
+
+A page's Python blocks run in order as one script. In its shell blocks, `edge0` commands are run,
+or only parsed if they never end, download, take long or name another server. A comment on the line
+before a block changes that: `<!-- example: real_model -->` or `<!-- example: skip (reason) -->`.
+"""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import typer.main
+
+from edge0.assets import DEFAULT_MODEL
+from edge0.cli import app
+from tests.support.scripted_model import scripted_model
+from tests.support.serving import EDGE0, serve
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+ADDRESS = re.compile(r"(?:localhost|127\.0\.0\.1):50051")
+BLOCK = re.compile(r"^(?:<!-- example: (\w+).*-->\n+)?```(\w*)\n((?s:.*?))^```", re.MULTILINE)
+COMMAND = re.compile(r"^(?:echo [^|\n]*\| )?edge0 .*", re.MULTILINE)
+NOT_RUN = re.compile(
+    rf"edge0 (serve|pull|bench)|--watch|--tls|--api-key|--device|--server (?!{ADDRESS.pattern})"
+    rf"|(--model|inspect) (?!{DEFAULT_MODEL}( |$))"
+)
+
+
+def blocks(page, languages, marks):
+    found = BLOCK.findall(page.read_text())
+    return [code for mark, language, code in found if language in languages and mark in marks]
+
+
+def commands(page, marks):
+    text = "\n".join(blocks(page, ("bash", "sh"), marks)).replace("\\\n", " ")
+    return COMMAND.findall(text)
+
+
+def scripts(marks):
+    for page in PAGES:
+        if found := blocks(page, ("python",), marks):
+            yield pytest.param("\n".join(found), id=page.name)
+    for example in sorted(ROOT.glob("examples/*.py")):
+        yield pytest.param(example.read_text(), id=example.name)
+
+
+def runnable(marks):
+    lines = {line for page in PAGES for line in commands(page, marks)}
+    return sorted(line for line in lines if not NOT_RUN.search(line))
+
+
+@dataclass
+class Reader:
+    """Follows the docs in an empty folder, with a server in place of localhost:50051."""
+
+    folder: Path
+    address: str
+
+    def run(self, program, text):
+        path = f"{Path(EDGE0).parent}{os.pathsep}{os.environ['PATH']}"
+        variables = {"PATH": path, "EDGE0_LISTEN": self.address, "HF_HUB_OFFLINE": "1"}
+        done = subprocess.run(
+            [*program, "-c", ADDRESS.sub(self.address, text)],
+            cwd=self.folder,
+            env=os.environ | variables,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stderr
+        assert "Traceback" not in done.stderr
+
+    def run_python(self, script):
+        others = re.findall(rf"(?:Client|_channel)\((?!\s*\"{ADDRESS.pattern}\").*", script)
+        assert not others, "an example connects to localhost:50051, or is marked skip"
+        self.run([sys.executable], script)
+
+
+@pytest.fixture
+def reader(tmp_path):
+    stand_in = tmp_path / DEFAULT_MODEL  # a path that exists wins over a hub name
+    stand_in.parent.mkdir()
+    scripted_model(stand_in, ["Hello", " there", "."])
+    with serve(stand_in) as server:
+        yield Reader(tmp_path, server.address)
+
+
+@pytest.fixture
+def real_reader(tmp_path, real_model):
+    real_model(DEFAULT_MODEL)
+    with serve(DEFAULT_MODEL, threads=None, context=2048) as server:
+        yield Reader(tmp_path, server.address)
+
+
+@pytest.mark.parametrize("script", list(scripts([""])))
+def test_python_examples_run(reader, script):
+    reader.run_python(script)
+
+
+@pytest.mark.parametrize("line", runnable([""]))
+def test_commands_run(reader, line):
+    reader.run(["sh"], line)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_have_real_options(page):
+    known = typer.main.get_command(app).commands
+    for line in commands(page, ["", "real_model"]):
+        words = shlex.split(line[line.index("edge0 ") :], comments=True)
+        if words[1] != "--help":
+            parameters = known[words[1]].params
+            options = {name for each in parameters for name in (*each.opts, *each.secondary_opts)}
+            given = {word.partition("=")[0] for word in words if word.startswith("--")}
+            assert given <= options | {"--help"}, line
+
+
+@pytest.mark.real_model
+@pytest.mark.parametrize("script", list(scripts(["", "real_model"])))
+def test_python_examples_run_on_the_default_model(real_reader, script):
+    real_reader.run_python(script)
+
+
+@pytest.mark.real_model
+def test_commands_that_need_real_answers_run(real_reader):
+    for line in ["edge0 run Hello --max-tokens 4", *runnable(["real_model"])]:
+        real_reader.run(["sh"], line)
