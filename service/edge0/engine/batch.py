@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 from edge0.engine.drafts import MAX_DRAFT
 from edge0.engine.track import Segment, Track
@@ -135,5 +136,9 @@ class Batch:
         for job, (_, _, outputs, _) in segments.items() if completed else ():
             job.logits = [core.logits(row + offset) for offset in range(outputs)]
             if self._shared:  # another turn's step may come before these are read
-                job.logits = [memoryview(bytes(logits)).cast("f") for logits in job.logits]
+                job.logits = [_copy(logits) for logits in job.logits]
             row += outputs
+
+
+def _copy(logits: memoryview) -> "memoryview[Any]":
+    return memoryview(bytes(logits)).cast("f")

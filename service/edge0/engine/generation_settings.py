@@ -84,12 +84,8 @@ class GenerationOverrides(GenerationSettings[None]):
         """What is left of inherited settings. A constraint replaces one of any other kind."""
         if unknown := set(self.clear) - declared(self).keys():
             raise InvalidArgumentError(f"clear names no setting: {min(unknown)[:80]!r}", "clear")
-        constraints = [name for name in CONSTRAINTS if getattr(self, name) is not None]
-        if len(constraints) > 1:
-            raise InvalidArgumentError(
-                f"give only one of {' and '.join(constraints)}", constraints[1]
-            )
-        return without(inherited, (*self.clear, *(CONSTRAINTS if constraints else ())))
+        is_constrained = any(getattr(self, name) is not None for name in CONSTRAINTS)
+        return without(inherited, (*self.clear, *(CONSTRAINTS if is_constrained else ())))
 
 
 @dataclass(frozen=True, kw_only=True)

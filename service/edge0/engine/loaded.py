@@ -1,6 +1,7 @@
 """A model in memory."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from datetime import date
 from itertools import takewhile
@@ -60,16 +61,18 @@ class LoadedModel:
         self.unloading = False
         self._blueprint = blueprint
         self._dates = Recent[int, str](REMEMBERED_DATES)
-        self._metadata = ledger.reserve("metadata", self.plan.metadata_bytes)
-        try:
+        with ExitStack() as held:
+            held.callback(ledger.reserve("metadata", self.plan.metadata_bytes).release)
             self.core = native.Model(ledger, self.plan.graph, self.plan.native_options(), cancel)
-        except BaseException:
-            self._metadata.release()
-            raise
+            held.callback(self.core.close)
+            self._warm_up(cancel)
+            self.close = held.pop_all().close
 
-    def close(self) -> None:
-        self.core.close()
-        self._metadata.release()
+    def _warm_up(self, cancel: native.CancelFlag) -> None:
+        """Starts threads and devices. With slots it would only read experts that no one wants."""
+        if not self.plan.slots:
+            with closing(self.core.create_state()) as state:
+                self.core.step([(state, [0], 1, cancel)])
 
     def describe(self) -> ModelDescription:
         return ModelDescription(

@@ -115,7 +115,7 @@ class Store:
                 "memory_budget_bytes",
             )
         with self.locked():
-            self.own.make_room(blueprint.plan.model_bytes)
+            self.own.make_room(blueprint.plan.model_bytes + blueprint.plan.session_bytes)
         model = LoadedModel(name, path, blueprint, self.ledger, cancel)
         with self.locked():
             self.models[name] = model

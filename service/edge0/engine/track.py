@@ -6,7 +6,6 @@ from edge0 import native
 from edge0.engine.conversation import Conversation
 from edge0.engine.drafts import Drafter
 from edge0.engine.loaded import Request
-from edge0.engine.planning import CHECKPOINTS
 
 Segment = tuple[native.State, list[int], int, native.CancelFlag]
 
@@ -37,8 +36,8 @@ class Track:
         self._drafter: Drafter | None = None
         self._guesses: deque[int] = deque()  # drafted, and not yet compared
         self._logits: deque[memoryview] = deque()  # the row after each guess
-        points = list(request.prompt.branch_points) if self.model.plan.graph.recurrent else []
-        self._branch_points = points[:1] + points[1:][1 - CHECKPOINTS :]
+        recurrent = self.model.plan.graph.recurrent
+        self._branch_points = request.prompt.branch_points if recurrent else []
 
     @property
     def decoding(self) -> bool:
@@ -64,12 +63,8 @@ class Track:
         elif self._speculates and self.pending == 1:
             self._guesses.extend(self._draft(min(draft_rows, self._end - end - 1)))
         outputs = 1 + len(self._guesses) if end == len(self.tokens) else 0
-        return (
-            self._state,
-            [*self.tokens[self.position : end], *self._guesses],
-            outputs,
-            self.cancel,
-        )
+        tokens = [*self.tokens[self.position : end], *self._guesses]
+        return self._state, tokens, outputs, self.cancel
 
     def commit(self, logits: list[memoryview]) -> memoryview | None:
         """Takes in a step, and returns the next logits if it got that far."""

@@ -26,11 +26,14 @@ from edge0.engine.track import Track
 from edge0.errors import BackendError, Edge0Error, InvalidArgumentError
 from edge0.text import OutputEvent, OutputKind, TokenLogprob
 
+_CALLERS = (ConfigurationSource.REQUEST, ConfigurationSource.APPLICATION)
+
 
 class TurnOptions(TypedDict, total=False):
     """The functions run on the caller's thread. An exception fails the turn at stage `delivery`."""
 
     receiver: Callable[[OutputEvent], object] | None
+    on_accepted: Callable[[], object]  # once it has its token and is not busy; must not raise
     on_started: Callable[[], object] | None  # once, after any time in the queue
     on_progress: Callable[[GenerationProgress], object] | None  # around each prefill chunk
     cancel_token: CancelToken | None
@@ -200,10 +203,7 @@ class Turn:
         reply, track, settings = self._reply, self._track, self._settings
         stop_reason = self._final_stop_reason()
         error, error_stage = self._failure or (None, None)
-        if settings.sources["max_tokens"] in (
-            ConfigurationSource.MODEL,
-            ConfigurationSource.PLATFORM,
-        ):
+        if settings.sources["max_tokens"] not in _CALLERS:
             settings = replace(settings, max_tokens=self._limit)
         return GenerationResult(
             model=self.model.name,

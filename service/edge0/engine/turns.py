@@ -35,7 +35,7 @@ class Turns:
             loaded, named = self._store.find(model, session)
             request = _render(loaded, named, input, overrides, loaded.plan.context)
             turn = Turn(loaded, request, options)
-            self._run(turn, self._ticket(turn, session), options.get("wait", False))
+            self._run(turn, self._ticket(turn, session, options), options.get("wait", False))
         except Edge0Error:
             with self._gate.lock:
                 self.totals.refusals += 1
@@ -48,7 +48,7 @@ class Turns:
             self.totals.generated_tokens += result.generated_tokens
         return result
 
-    def _ticket(self, turn: Turn, session: str) -> Ticket:
+    def _ticket(self, turn: Turn, session: str, options: TurnOptions) -> Ticket:
         model, token = turn.model, turn.token
         named, own = self._store.named, self._store.own
 
@@ -62,7 +62,14 @@ class Turns:
                 token.state = CancelState.RUNNING
             return conversation is not None
 
-        return Ticket(session=session, model=model.name, token=token, check=check, claim=claim)
+        return Ticket(
+            session=session,
+            model=model.name,
+            token=token,
+            check=check,
+            claim=claim,
+            on_accepted=options.get("on_accepted", lambda: None),
+        )
 
     def _run(self, turn: Turn, ticket: Ticket, wait: bool) -> None:
         def leave() -> None:

@@ -1,0 +1,97 @@
+import random
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import edge0
+from edge0 import GenerationOverrides, StopReason
+from edge0.engine.drafts import MAX_DRAFT, Drafter
+from edge0.engine.track import LEAST_CHANCE
+from tests.engine.helpers import HELLO, fixed, reply, trace, user
+
+ROW_COST = 0.3  # of a drafted row, in one-row steps
+
+
+def speed_up(prompt, output):
+    """Plays a known output through the drafter."""
+    tokens, whole, cost = [*prompt, output[0]], prompt + output, 0
+    drafter = Drafter(tokens, LEAST_CHANCE)
+    while len(tokens) < len(whole):
+        draft = drafter.propose(min(MAX_DRAFT, len(whole) - len(tokens) - 1))
+        cost += 1 + ROW_COST * len(draft)
+        for guess in [*draft, None]:
+            tokens.append(whole[len(tokens)])
+            if guess != tokens[-1]:
+                break
+    return (len(output) - 1) / cost
+
+
+def words(seed, count):
+    """As unevenly frequent as the words of a language."""
+    weights = [1 / rank for rank in range(1, 2001)]
+    return random.Random(seed).choices(range(2000), weights, k=count)
+
+
+def test_a_copy_with_edits_pays():
+    source = words(1, 400)
+    edited = [9999 if at % 25 == 24 else token for at, token in enumerate(source)]
+    assert speed_up(source, source) > 2.5
+    assert speed_up(source, edited) > 1.5
+
+
+def test_text_that_copies_nothing_costs_nearly_nothing():
+    assert speed_up(words(1, 2000), words(2, 1000)) > 0.99
+
+
+def test_matches_that_keep_failing_are_given_up_and_copying_is_taken_up_again():
+    phrase = list(range(1, 10))
+    misleading = [token for line in range(200) for token in (*phrase[:6], 100 + line)]
+    assert speed_up(phrase, misleading) > 0.98
+    source = words(1, 1400)
+    assert speed_up(phrase + source, misleading + source) > 1.3
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(st.lists(st.integers(0, 2), min_size=2, max_size=60), st.integers(0, MAX_DRAFT))
+def test_a_draft_continues_an_earlier_occurrence_of_the_last_tokens(text, most):
+    tokens = text[:1]
+    drafter = Drafter(tokens, 0.01)
+    for token in text[1:]:
+        tokens.append(token)
+        draft = drafter.propose(most)
+        assert len(draft) <= most
+        if draft:
+            assert bytes(tokens[-2:] + draft) in bytes(tokens + draft)[:-1]
+
+
+def test_drafts_are_on_by_default_counted_and_keep_to_max_tokens(runtime, script):
+    model = runtime.load_model(script(*"abc", loop=True))
+    result = model.generate(HELLO, GenerationOverrides(max_tokens=100))
+    assert result.text == ("abc" * 34)[:100]
+    assert result.speculation.drafted == result.speculation.accepted > 70
+    assert model.generate(HELLO, fixed(100, speculation=False)).speculation == edge0.Speculation()
+
+
+def test_a_cancel_or_a_stop_within_a_draft_takes_effect_at_its_token(runtime, script):
+    model = runtime.load_model(script(*"abc", loop=True))
+    for count in range(40, 44):
+        token = edge0.CancelToken()
+
+        def cancel_at_count(event, token=token, count=count):
+            if runtime.progress().progress.generated_tokens == count:
+                token.cancel()
+
+        result = model.generate(HELLO, cancel_token=token, receiver=cancel_at_count)
+        assert (result.stop_reason, len(result.text)) == (StopReason.CANCELLED, count)
+    stopped = model.generate(HELLO, GenerationOverrides(stop=["c" + "abc" * 12 + "a"]))
+    assert (stopped.text, stopped.generated_tokens) == ("ab", 40)
+
+
+def test_a_turn_that_ends_within_a_draft_leaves_sound_state(runtime, tiny_model):
+    for family in ("llama", "qwen35"):
+        model = runtime.load_model(tiny_model(family))
+        session = model.create_session()
+        first = session.generate(HELLO, fixed(99, regex="(ABC){14}"))
+        assert first.speculation.drafted > first.speculation.accepted > 0
+        longer = [*HELLO, reply(first), user("More")]
+        assert trace(session, longer, fixed())[1] == trace(model, longer, fixed())[1]
