@@ -24,6 +24,9 @@ def devices() -> list[Device]: ...
 def cpu_kernels() -> str:
     """The vector back end picked for this processor."""
 
+def measure_limits(threads: int) -> tuple[float, float]:
+    """Bytes read from memory, and int8 multiply-adds, a second. Takes a second and 512 MiB."""
+
 # Memory
 
 _Purpose = Literal[
@@ -87,9 +90,19 @@ def quantize(values: Buffer, row_length: int, type: str) -> bytes:
 # Graphs
 
 @final
-class Graph:
-    """A model's forward pass, for steps of any shape."""
+class Value:
+    """A matrix of activations, with a row for each token of a step."""
 
+    width: int
+
+@final
+class Graph:
+    """A model's forward pass, for steps of any shape. The last operation gives the logits.
+
+    `engine_native/graph.h` defines the operations. Each checks its shapes and types.
+    """
+
+    def __init__(self) -> None: ...
     @property
     def vocabulary(self) -> int: ...
     @property
@@ -97,6 +110,61 @@ class Graph:
     @property
     def expert_count(self) -> int:
         """Routed experts in a layer; 0 for a dense model."""
+    def embed(self, table: Tensor, scale: float) -> Value: ...
+    def norm(self, x: Value, weight: Tensor, epsilon: float) -> Value: ...
+    def linear(self, x: Value, projections: Sequence[tuple[Tensor, Tensor | None]]) -> list[Value]:
+        """One result for each (weight, bias)."""
+    def add(self, x: Value, y: Value, scale: float = 1.0) -> Value: ...
+    def scale(self, x: Value, scale: float) -> Value: ...
+    def sigmoid_gate(self, x: Value, gate: Value) -> Value: ...
+    def keep_outputs(self, x: Value) -> Value: ...
+    def rotation(
+        self, *, width: int, base: float, scale: float, divisors: Tensor | None
+    ) -> Value: ...
+    def attention(
+        self,
+        queries: Value,
+        keys: Value,
+        values: Value,
+        rotation: Value | None,
+        *,
+        head_size: int,
+        scale: float,
+        window: int,
+        interleaved: bool,
+        gated: bool,
+        query_norm: Tensor | None,
+        key_norm: Tensor | None,
+        epsilon: float,
+    ) -> Value: ...
+    def mlp(self, x: Value, gate: Tensor, up: Tensor, down: Tensor) -> Value: ...
+    def experts(
+        self,
+        x: Value,
+        router: Tensor,
+        gate: Tensor,
+        up: Tensor,
+        down: Tensor,
+        *,
+        used: int,
+        normalize: bool,
+    ) -> Value: ...
+    def delta_rule(
+        self,
+        mixed: Value,
+        gates: Value,
+        rates: Value,
+        steps: Value,
+        *,
+        key_heads: int,
+        key_size: int,
+        convolution: Tensor,
+        decay: Tensor,
+        step_bias: Tensor,
+        norm: Tensor,
+        epsilon: float,
+    ) -> Value: ...
+    def require_complete(self) -> None: ...
 
 # Running
 

@@ -1,0 +1,53 @@
+// The Python module, in parts. `service/edge0/native/_core.pyi` documents it.
+#pragma once
+
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include "error.h"
+#include "ledger.h"
+
+namespace edge0::bindings {
+
+namespace py = pybind11;
+using namespace pybind11::literals;
+
+void bind_machine(py::module_& module);
+void bind_files(py::module_& module);
+void bind_graph(py::module_& module);
+void bind_model(py::module_& module);
+void bind_sampler(py::module_& module);
+
+const char* source_commit();
+
+// Text from a file may be anything.
+inline py::str lenient_text(const char* text) {
+  return py::reinterpret_steal<py::str>(PyUnicode_DecodeUTF8(text, std::strlen(text), "replace"));
+}
+
+inline py::dict by_name(const BytesByPurpose& bytes) {
+  py::dict named;
+  for (size_t i = 0; i < bytes.size(); ++i) named[kPurposeNames[i]] = bytes[i];
+  return named;
+}
+
+// A contiguous Python buffer, seen as an array of T.
+template <class T>
+class Items {
+ public:
+  explicit Items(const py::buffer& source) {
+    if (PyObject_GetBuffer(source.ptr(), &view_, PyBUF_C_CONTIGUOUS) != 0) {
+      throw py::error_already_set();
+    }
+  }
+  Items(const Items&) = delete;
+  ~Items() { PyBuffer_Release(&view_); }
+
+  const T* data() const { return static_cast<const T*>(view_.buf); }
+  size_t size() const { return view_.len / sizeof(T); }
+
+ private:
+  Py_buffer view_;
+};
+
+}  // namespace edge0::bindings

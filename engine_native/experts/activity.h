@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+
+namespace edge0 {
+
+// Totals since loading. A demand is one expert that one layer needs in one step.
+struct ExpertActivity {
+  int64_t demands = 0;
+  int64_t hits = 0;   // demands that needed no read, not even a prefetch
+  int64_t loads = 0;  // experts read, prefetches included
+  int64_t bytes = 0;
+  int64_t prefetches_used = 0;
+  int64_t prefetches_wasted = 0;
+  double wait_seconds = 0;
+};
+
+}  // namespace edge0

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <vector>
+
+#include "graph.h"
+
+namespace edge0 {
+
+// Picks one token's experts from its router scores, the best first; ties go to the lower expert.
+// Writes `used` experts and their weights, and overwrites the scores.
+void route(const op::Experts& layer, float* scores, int* experts, float* weights);
+
+// How to guess the choices of the next layer of experts: that layer's own norm and router, on the
+// residual that this layer starts from. A guess only decides what is read early.
+struct Forecast {
+  Value residual;
+  op::Norm norm;
+  op::Experts layer;
+};
+
+// For an Experts operation of the graph; nothing if no such layer follows it.
+std::optional<Forecast> forecast_after(const Graph& graph, const Operation& operation);
+
+// The experts worth reading early, given each token's guessed choices.
+std::vector<int> worth_reading(const op::Experts& layer, const std::vector<int>& choices);
+
+// The operation's place among the graph's layers of experts.
+int expert_layer_index(const Graph& graph, const Operation& operation);
+
+}  // namespace edge0

@@ -1,0 +1,129 @@
+// Attention with a running softmax. Spans are aligned to absolute positions, and a position that a
+// query cannot see adds an exact zero, so a query's result does not depend on its companions.
+#pragma once
+
+#include "kernels/kernels.h"
+#include "kernels/vector_math.h"
+
+namespace edge0::kernels {
+namespace {
+
+constexpr size_t span_halves(int head_size) { return size_t{2} * kSpan * head_size; }
+
+// The cache stays finite whatever was stored, because unseen positions are multiplied by zero.
+EDGE0_INLINE F32 within_half_range(F32 values) {
+  return values > -65504.0f ? min(values, splat(65504.0f)) : splat(-65504.0f);
+}
+
+inline void store_key_value(uint16_t* cache, int head_size, int position, const float* key,
+                            const float* value) {
+  uint16_t* keys = cache + position / kSpan * span_halves(head_size) + position % kSpan;
+  uint16_t* values = keys - position % kSpan + (kSpan + position % kSpan) * head_size;
+  for (int i = 0; i < head_size; i += kLanes) {
+    uint16_t halves[kLanes];
+    store_halves(halves, within_half_range(load<F32>(key + i)));
+    for (int lane = 0; lane < kLanes; ++lane) keys[(i + lane) * kSpan] = halves[lane];
+    store_halves(values + i, within_half_range(load<F32>(value + i)));
+  }
+}
+
+// out[q][c] += sum over i < depth of factors[q][i] * halves[i][c], for c < width.
+template <int kQueries>
+__attribute__((noinline, flatten)) void add_half_products(const float* factors, int factor_stride,
+                                                          const uint16_t* halves, int depth,
+                                                          int width, float* out, size_t ahead) {
+  for_each_tile<4>(width / kLanes, [&](int first, auto vectors) {
+    constexpr int kVectors = vectors;
+    F32 sums[kQueries][kVectors];
+    EDGE0_UNROLL
+    for (int q = 0; q < kQueries; ++q) {
+      EDGE0_UNROLL
+      for (int v = 0; v < kVectors; ++v)
+        sums[q][v] = load<F32>(out + q * width + (first + v) * kLanes);
+    }
+    for (int i = 0; i < depth; ++i) {
+      const uint16_t* row = halves + i * width + first * kLanes;
+      prefetch<kVectors * kLanes * 2>(row, ahead);
+      EDGE0_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        const F32 cached = load_halves(row + v * kLanes);
+        EDGE0_UNROLL
+        for (int q = 0; q < kQueries; ++q) {
+          sums[q][v] = fma(splat(factors[q * factor_stride + i]), cached, sums[q][v]);
+        }
+      }
+    }
+    EDGE0_UNROLL
+    for (int q = 0; q < kQueries; ++q) {
+      EDGE0_UNROLL
+      for (int v = 0; v < kVectors; ++v) store(out + q * width + (first + v) * kLanes, sums[q][v]);
+    }
+  });
+}
+
+struct RunningSoftmax {
+  F32 total{};
+  float peak = -1e30f;
+
+  // Turns a span's scores into weights, of which only `from` to `to` are seen, and rescales
+  // `output` if the peak has moved.
+  EDGE0_INLINE void add(float* scores, int from, int to, float* output, int head_size) {
+    F32 peaks = splat(peak);
+    for (int i = 0; i < kSpan; i += kLanes) {
+      F32 seen = load<F32>(scores + i);
+      if (from > 0 || to < kSpan - 1) {
+        const I32 index = lane_indexes() + i;
+        seen = (index >= from) & (index <= to) ? seen : splat(-kInfinity);
+        store(scores + i, seen);
+      }
+      peaks = max(peaks, seen);
+    }
+    if (const float highest = max_lane(peaks); highest > peak) {
+      const F32 factor = exp(splat(peak - highest));
+      for (int i = 0; i < head_size; i += kLanes) store(output + i, load<F32>(output + i) * factor);
+      total *= factor;
+      peak = highest;
+    }
+    for (int i = 0; i < kSpan; i += kLanes) {
+      const F32 weights = exp(load<F32>(scores + i) - peak);
+      store(scores + i, weights);
+      total += weights;
+    }
+  }
+};
+
+inline void attend(const Attention& job) {
+  const int size = job.head_size;
+  RunningSoftmax softmax[kMaxQueries];
+  std::memset(job.outputs, 0, sizeof(float) * job.count * size);
+
+  const int earliest = job.positions[0] - lesser(job.positions[0], job.window - 1);
+  for (int span = earliest / kSpan; span <= job.positions[job.count - 1] / kSpan; ++span) {
+    const uint16_t* keys = job.cache + span * span_halves(size);
+    const uint16_t* values = keys + kSpan * size;
+    for_each_tile<3>(job.count, [&](int first, auto queries) {
+      constexpr int kQueries = queries;
+      const int depth = lesser(job.positions[first + kQueries - 1] - span * kSpan + 1, kSpan);
+      if (depth <= 0) return;
+      // Only the first queries find the span outside the processor's cache.
+      const size_t ahead = first == 0 ? span_halves(size) : 0;
+      float* outputs = job.outputs + first * size;
+      alignas(kCacheLine) float scores[kQueries][kSpan] = {};
+      add_half_products<kQueries>(job.queries + first * size, size, keys, size, kSpan, scores[0],
+                                  ahead);
+      for (int q = 0; q < kQueries; ++q) {
+        const int own = job.positions[first + q] - span * kSpan;
+        softmax[first + q].add(scores[q], own - job.window + 1, own, outputs + q * size, size);
+      }
+      add_half_products<kQueries>(scores[0], kSpan, values, depth, size, outputs, ahead);
+    });
+  }
+
+  for (int q = 0; q < job.count; ++q) {
+    const float inverse = 1 / sum_lanes(softmax[q].total);
+    for (int i = 0; i < size; ++i) job.outputs[q * size + i] *= inverse;
+  }
+}
+
+}  // namespace
+}  // namespace edge0::kernels

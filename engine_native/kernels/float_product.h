@@ -1,0 +1,88 @@
+// Products with F32, F16 and BF16 weights. A lane sums every kLanes-th column in order, and the
+// lanes are added last, whatever the shape of the tile.
+#pragma once
+
+#include "kernels/kernels.h"
+#include "kernels/vector_math.h"
+
+namespace edge0::kernels {
+namespace {
+
+struct Floats {
+  static constexpr size_t kBytes = 4;
+  static EDGE0_INLINE F32 read(const std::byte* from) { return load<F32>(from); }
+};
+
+struct Halves {
+  static constexpr size_t kBytes = 2;
+  static EDGE0_INLINE F32 read(const std::byte* from) { return load_halves(from); }
+};
+
+struct BrainFloats {
+  static constexpr size_t kBytes = 2;
+  static EDGE0_INLINE F32 read(const std::byte* from) {
+    using Shorts = uint16_t __attribute__((vector_size(kLanes * 2)));
+    return F32(__builtin_convertvector(load<Shorts>(from), U32) << 16);
+  }
+};
+
+inline size_t float_row_bytes(int columns) { return columns * sizeof(float); }
+inline void copy_floats(const float* values, void* encoded, int64_t columns) {
+  std::memcpy(encoded, values, columns * sizeof(float));
+}
+
+template <class F>
+class FloatProduct {
+  static constexpr int kMostRows = 4;
+  static constexpr int kMostInputs = 3;
+
+  static EDGE0_INLINE F32 read(const std::byte* row, Stretch columns) {
+    if (columns.count == kLanes) return F::read(row + columns.first * F::kBytes);
+    std::byte padded[kLanes * F::kBytes] = {};
+    std::memcpy(padded, row + columns.first * F::kBytes, columns.count * F::kBytes);
+    return F::read(padded);
+  }
+
+  template <int kRows, int kInputs>
+  __attribute__((noinline, flatten)) static void pass(const Product& product, int first_row,
+                                                      int first_input) {
+    const size_t stride = product.row_bytes;
+    const std::byte* weights = product.weights + first_row * stride;
+    const bool last = first_row + kRows >= product.rows;
+    const std::byte* upcoming = last ? product.upcoming : weights + kRows * stride;
+    const auto* inputs = reinterpret_cast<const float* const*>(product.inputs + first_input);
+    F32 totals[kRows][kInputs] = {};
+    for_each_stretch(product.columns, [&](Stretch columns) {
+      prefetch<kRows * kLanes * F::kBytes>(upcoming, columns.first * kRows * F::kBytes);
+      F32 x[kInputs];
+      EDGE0_UNROLL
+      for (int t = 0; t < kInputs; ++t) x[t] = columns.read(inputs[t]);
+      EDGE0_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        const F32 w = read(weights + r * stride, columns);
+        EDGE0_UNROLL
+        for (int t = 0; t < kInputs; ++t) totals[r][t] = fma(w, x[t], totals[r][t]);
+      }
+    });
+    EDGE0_UNROLL
+    for (int t = 0; t < kInputs; ++t) {
+      float* out = product.outputs[first_input + t] + product.first_output + first_row;
+      EDGE0_UNROLL
+      for (int r = 0; r < kRows; ++r) out[r] = sum_lanes(totals[r][t]);
+    }
+  }
+
+  static void multiply(const Product& product) {
+    for_each_tile<kMostRows>(product.rows, [&](int first_row, auto rows) {
+      for_each_tile<kMostInputs>(product.count, [&](int first_input, auto inputs) {
+        pass<decltype(rows)::value, inputs>(product, first_row, first_input);
+      });
+    });
+  }
+
+ public:
+  static constexpr ProductKernel kKernel{float_row_bytes, copy_floats, multiply};
+};
+
+}  // namespace
+}  // namespace edge0::kernels

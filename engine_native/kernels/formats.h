@@ -1,0 +1,278 @@
+// GGUF's quantized blocks, read kLanes rows at a time: a lane is a row, a word is four columns.
+//
+// A weight is  d * scales[group] * (quant - kOffset) - dmin * mins[min group].
+// A format gives these factors in `head`, and calls visit(group, words) for each group in `groups`.
+#pragma once
+
+#include "kernels/vector_math.h"
+
+namespace edge0::kernels {
+namespace {
+
+// The same block of kLanes rows.
+struct Rows {
+  const std::byte* block;
+  size_t stride;
+  EDGE0_INLINE Words at(int offset) const { return load_transposed(block + offset, stride); }
+};
+
+template <int kScales, int kMinPairs>
+struct Head {
+  F32 d, dmin;
+  I32 scales[kScales];
+  I32 mins[kMinPairs];  // two int16 in each lane
+};
+
+// `width` bits from `shift` up, in each of a word's bytes.
+EDGE0_INLINE I32 bits(I32 words, int shift, int width) {
+  return I32(U32(words) >> shift & ((1u << width) - 1) * 0x01010101u);
+}
+// The same bits, moved up to `place`.
+EDGE0_INLINE I32 bits_at(I32 words, int shift, int width, int place) {
+  const U32 moved = shift > place ? U32(words) >> (shift - place) : U32(words) << (place - shift);
+  return I32(moved & (((1u << width) - 1) << place) * 0x01010101u);
+}
+EDGE0_INLINE I32 byte(I32 words, int i) { return I32(U32(words) << (24 - 8 * i)) >> 24; }
+// Bytes 2i and 2i + 1 as two int16.
+EDGE0_INLINE I32 byte_pair(I32 words, int i) {
+  return (words >> 16 * i & 0xff) | I32(U32(words >> 16 * i & 0xff00) << 8);
+}
+EDGE0_INLINE F32 high_halves(I32 words) { return low_halves(words >> 16); }
+
+template <class Make>
+EDGE0_INLINE Words four(Make make) {
+  return {{make(0), make(1), make(2), make(3)}};
+}
+
+// A group of 32 columns.
+struct EightWords {
+  Words low, high;
+  EDGE0_INLINE I32 operator[](int i) const { return i < 4 ? low[i] : high[i - 4]; }
+};
+
+EDGE0_INLINE Words nibbles(const Words& packed, int half) {
+  return four([&](int i) { return bits(packed[i], 4 * half, 4); });
+}
+
+// A group is as many columns as can add up in 16 bits, or share a scale.
+template <int Bytes, int Block, int Group, int Offset = 0, int MinGroup = 0>
+struct Format {
+  static constexpr int kBytes = Bytes, kBlock = Block, kGroup = Group, kOffset = Offset;
+  static constexpr int kMinGroup = MinGroup;  // 0: no mins
+  static constexpr int kGroups = Block / Group;
+  static constexpr int kMinPairs = MinGroup ? (Block / MinGroup + 1) / 2 : 1;
+  static constexpr bool kScaled = Block > 32;
+  static constexpr bool kSigned = false;
+  using Factors = Head<kScaled ? kGroups : 1, kMinPairs>;
+
+  // For the blocks of 32, which begin with d and, if they have one, the minimum to add.
+  static EDGE0_INLINE Factors head(Rows rows) {
+    const I32 first = rows.at(0)[0];
+    return {low_halves(first), -high_halves(first), {}, {splat(1)}};
+  }
+};
+
+struct Q8_0 : Format<34, 32, 32> {
+  static constexpr bool kSigned = true;
+  template <class Visit>
+  static EDGE0_INLINE void groups(Rows rows, Visit visit) {
+    visit(0, EightWords{rows.at(2), rows.at(18)});
+  }
+};
+
+template <class Base>
+struct FourBits : Base {
+  template <class Visit>
+  static EDGE0_INLINE void groups(Rows rows, Visit visit) {
+    const Words packed = rows.at(Base::kBytes - 16);
+    visit(0, EightWords{nibbles(packed, 0), nibbles(packed, 1)});
+  }
+};
+using Q4_0 = FourBits<Format<18, 32, 32, 8>>;
+using Q4_1 = FourBits<Format<20, 32, 32, 0, 32>>;
+
+// Sixteen columns of a block whose last 20 bytes are a bit, then a nibble, for each column.
+EDGE0_INLINE Words five_bits(Rows rows, int block_bytes, int half) {
+  const Words low = nibbles(rows.at(block_bytes - 16), half);
+  const U32 fifth = U32(rows.at(block_bytes - 20)[0]) >> 16 * half;
+  return four([&](int i) {
+    U32 spread = fifth >> 4 * i & 0xf;
+    spread |= spread << 14;
+    return low[i] | I32((spread << 4 | spread << 11) & 0x10101010);
+  });
+}
+
+struct Q5_0 : Format<22, 32, 32, 16> {
+  template <class Visit>
+  static EDGE0_INLINE void groups(Rows rows, Visit visit) {
+    visit(0, EightWords{five_bits(rows, kBytes, 0), five_bits(rows, kBytes, 1)});
+  }
+};
+
+struct Q5_1 : Format<24, 32, 16, 0, 32> {
+  template <class Visit>
+  static EDGE0_INLINE void groups(Rows rows, Visit visit) {
+    visit(0, five_bits(rows, kBytes, 0));
+    visit(1, five_bits(rows, kBytes, 1));
+  }
+};
+
+// Sixteen bytes of indexes into the levels that IQ4_NL and IQ4_XS define.
+EDGE0_INLINE EightWords non_linear(const Words& packed) {
+  static constexpr int8_t kLevels[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
+                                         1,    13,   25,  38,  53,  69,  89,  113};
+  const auto half = [&](int h) {
+    return four([&](int i) { return lookup(kLevels, bits(packed[i], 4 * h, 4)); });
+  };
+  return {half(0), half(1)};
+}
+
+struct IQ4_NL : Format<18, 32, 32> {
+  static constexpr bool kSigned = true;
+  template <class Visit>
+  static EDGE0_INLINE void groups(Rows rows, Visit visit) {
+    visit(0, non_linear(rows.at(2)));
+  }
+};
+
+struct IQ4_XS : Format<136, 256, 32> {
+  static constexpr bool kSigned = true;
+  static EDGE0_INLINE Factors head(Rows rows) {
+    const Words words = rows.at(0);
+    Factors head{low_halves(words[0]), {}, {}, {}};
+    EDGE0_UNROLL
+    for (int g = 0; g < 8; ++g) {
+      head.scales[g] = ((words[1] >> 4 * g & 0xf) | (words[0] >> (12 + 2 * g) & 0x30)) - 32;
+    }
+    return head;
+  }
+  template <class Visit>
+  static EDGE0_INLINE void groups(Rows rows, Visit visit) {
+    for (int g = 0; g < 8; ++g) visit(g, non_linear(rows.at(8 + 16 * g)));
+  }
+};
+
+// Q2_K and Q3_K keep the low two bits of 128 columns in each 32 bytes.
+template <class Visit>
+EDGE0_INLINE void for_each_two_bit_group(Rows rows, int offset, Visit visit) {
+  for (int quarter = 0; quarter < 4; ++quarter) {
+    const Words packed = rows.at(offset + 16 * quarter);
+    EDGE0_UNROLL
+    for (int pair = 0; pair < 4; ++pair) {
+      visit(quarter / 2 * 8 + pair * 2 + quarter % 2,
+            four([&](int i) { return bits(packed[i], 2 * pair, 2); }));
+    }
+  }
+}
+
+struct Q2_K : Format<84, 256, 16, 0, 16> {
+  static EDGE0_INLINE Factors head(Rows rows) {
+    const I32 last = rows.at(68)[3];
+    const Words scales = nibbles(rows.at(0), 0), mins = nibbles(rows.at(0), 1);
+    Factors head{low_halves(last), high_halves(last), {}, {}};
+    EDGE0_UNROLL
+    for (int g = 0; g < 16; ++g) head.scales[g] = byte(scales[g / 4], g % 4);
+    EDGE0_UNROLL
+    for (int p = 0; p < 8; ++p) head.mins[p] = byte_pair(mins[p / 2], p % 2);
+    return head;
+  }
+  template <class Visit>
+  static EDGE0_INLINE void groups(Rows rows, Visit visit) {
+    for_each_two_bit_group(rows, 16, visit);
+  }
+};
+
+struct Q3_K : Format<110, 256, 16, 4> {
+  static EDGE0_INLINE Factors head(Rows rows) {
+    const Words words = rows.at(92);
+    const Words scales = four([&](int i) {
+      return bits(words[1 + i % 2], i / 2 * 4, 4) | bits_at(words[3], 2 * i, 2, 4);
+    });
+    Factors head{high_halves(rows.at(94)[3]), {}, {}, {}};
+    EDGE0_UNROLL
+    for (int g = 0; g < 16; ++g) head.scales[g] = byte(scales[g / 4], g % 4) - 32;
+    return head;
+  }
+  template <class Visit>
+  static EDGE0_INLINE void groups(Rows rows, Visit visit) {
+    const Words third[2] = {rows.at(0), rows.at(16)};
+    for_each_two_bit_group(rows, 32, [&](int g, const Words& low) {
+      visit(g, four([&](int i) { return low[i] | bits(third[g % 2][i], g / 2, 1) << 2; }));
+    });
+  }
+};
+
+// Q4_K and Q5_K begin with d, dmin, and a six-bit scale and minimum for each 32 columns.
+template <int Bytes, int Group>
+struct SixBitFactors : Format<Bytes, 256, Group, 0, 32> {
+  using Factors = Head<256 / Group, 4>;
+  static EDGE0_INLINE Factors head(Rows rows) {
+    const Words w = rows.at(0);
+    const I32 scales[2] = {bits(w[1], 0, 6), bits(w[3], 0, 4) | bits_at(w[1], 6, 2, 4)};
+    const I32 mins[2] = {bits(w[2], 0, 6), bits(w[3], 4, 4) | bits_at(w[2], 6, 2, 4)};
+    Factors head{low_halves(w[0]), high_halves(w[0]), {}, {}};
+    EDGE0_UNROLL
+    for (int g = 0; g < 256 / Group; ++g) {
+      const int i = g * Group / 32;
+      head.scales[g] = byte(scales[i / 4], i % 4);
+    }
+    EDGE0_UNROLL
+    for (int p = 0; p < 4; ++p) head.mins[p] = byte_pair(mins[p / 2], p % 2);
+    return head;
+  }
+};
+
+struct Q4_K : SixBitFactors<144, 32> {
+  template <class Visit>
+  static EDGE0_INLINE void groups(Rows rows, Visit visit) {
+    for (int pair = 0; pair < 4; ++pair) {
+      const Words first = rows.at(16 + 32 * pair), second = rows.at(32 + 32 * pair);
+      visit(2 * pair, EightWords{nibbles(first, 0), nibbles(second, 0)});
+      visit(2 * pair + 1, EightWords{nibbles(first, 1), nibbles(second, 1)});
+    }
+  }
+};
+
+struct Q5_K : SixBitFactors<176, 16> {
+  template <class Visit>
+  static EDGE0_INLINE void groups(Rows rows, Visit visit) {
+    for (int side = 0; side < 2; ++side) {
+      const Words fifth = rows.at(16 + 16 * side);
+      EDGE0_UNROLL
+      for (int part = 0; part < 8; ++part) {
+        const Words low = nibbles(rows.at(48 + part / 2 * 32 + 16 * side), part % 2);
+        visit(2 * part + side, four([&](int i) { return low[i] | bits_at(fifth[i], part, 1, 4); }));
+      }
+    }
+  }
+};
+
+struct Q6_K : Format<210, 256, 16, 32> {
+  static EDGE0_INLINE Factors head(Rows rows) {
+    const Words scales = rows.at(192);
+    Factors head{high_halves(rows.at(194)[3]), {}, {}, {}};
+    EDGE0_UNROLL
+    for (int g = 0; g < 16; ++g) head.scales[g] = byte(scales[g / 4], g % 4);
+    return head;
+  }
+  template <class Visit>
+  static EDGE0_INLINE void groups(Rows rows, Visit visit) {
+    for (int quarter = 0; quarter < 4; ++quarter) {
+      const int half = quarter / 2, side = quarter % 2;
+      const Words high = rows.at(128 + 16 * quarter);
+      EDGE0_UNROLL
+      for (int odd = 0; odd < 2; ++odd) {
+        const Words packed = rows.at(64 * half + 32 * odd + 16 * side);
+        EDGE0_UNROLL
+        for (int part = odd; part < 4; part += 2) {
+          visit(8 * half + 2 * part + side, four([&](int i) {
+                  return bits(packed[i], part / 2 * 4, 4) | bits_at(high[i], 2 * part, 2, 4);
+                }));
+        }
+      }
+    }
+  }
+};
+
+}  // namespace
+}  // namespace edge0::kernels

@@ -1,0 +1,106 @@
+// The CPU's arithmetic, as a table of functions for each vector back end.
+//
+// Every output value has one summation order. It depends neither on how many inputs or weight rows
+// a call covers nor on how callers split the work, which is what makes output repeat bit for bit.
+#pragma once
+
+#include <ggml.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace edge0::kernels {
+
+// Products run fastest on a multiple of this many weight rows.
+constexpr int kRowTile = 16;
+
+// outputs[i][first_output + r] = weights[r] . inputs[i]
+struct Product {
+  const std::byte* weights;  // GGUF's own layout
+  size_t row_bytes;
+  int rows;
+  int columns;
+  const std::byte* const* inputs;  // each one encoded by the same ProductKernel
+  float* const* outputs;
+  int first_output;
+  int count;
+  const std::byte* upcoming;  // the weights that this thread is likely to read next
+  std::byte* scratch;         // product_scratch_bytes(columns), aligned to 64
+};
+
+constexpr size_t product_scratch_bytes(int columns) { return size_t{4} * kRowTile * columns; }
+
+struct ProductKernel {
+  size_t (*encoded_bytes)(int columns);
+  void (*encode)(const float* values, void* encoded, int64_t columns);
+  void (*multiply)(const Product&);
+};
+
+// One head's cache is a row of spans. A span holds the keys of kSpan positions as
+// half[head_size][kSpan], then their values as half[kSpan][head_size].
+constexpr int kSpan = 64;
+// Head sizes are multiples of this, the widest vector.
+constexpr int kHeadMultiple = 16;
+
+// Causal attention of some queries over one head's cache.
+struct Attention {
+  const uint16_t* cache;
+  int head_size;
+  int window;            // how many positions a query sees, its own included
+  const float* queries;  // [count][head_size], already scaled
+  const int* positions;  // [count], ascending
+  int count;             // at most kMaxQueries
+  float* outputs;        // [count][head_size]
+};
+constexpr int kMaxQueries = 48;
+
+// The gated delta rule for one head, over consecutive tokens.
+struct DeltaRule {
+  // [value_size / kHeadMultiple][key_size][kHeadMultiple], updated in place
+  float* state;
+  int key_size;
+  int value_size;
+  const float* queries;  // these three have `stride` floats between tokens
+  const float* keys;
+  const float* values;
+  size_t stride;
+  const float* decays;  // [count]
+  const float* rates;   // [count]
+  int count;
+  float* outputs;
+  size_t output_stride;
+};
+
+struct Backend {
+  const char* name;
+  // Null for a weight type that has no kernel of ours.
+  const ProductKernel* (*product)(ggml_type);
+
+  void (*store_key_value)(uint16_t* cache, int head_size, int position, const float* key,
+                          const float* value);
+  void (*attend)(const Attention&);
+  void (*delta_rule)(const DeltaRule&);
+  // out = silu(sum over t of taps[t] * window[t]), for `tap_count` rows of n values each
+  void (*convolve)(const float* const* window, const float* taps, int tap_count, float* out, int n);
+
+  // In the rest, `out` may be one of the inputs.
+  float (*sum_of_squares)(const float* x, int n);
+  float (*maximum)(const float* x, int n);  // NaN if any value is
+  void (*scaled_product)(const float* x, const float* y, float scale, float* out, int n);
+  void (*add_scaled)(const float* x, const float* y, float y_scale, float* out, int n);
+  void (*silu_gate)(const float* x, const float* gate, float* out, int n);
+  void (*sigmoid_gate)(const float* x, const float* gate, float* out, int n);
+  // out = exp((x - shift) * scale); returns the sum.
+  float (*exponentiate)(const float* x, float shift, float scale, float* out, int n);
+
+  // Loops that run at the machine's limits. They return a checksum, so that they are not elided.
+  int32_t (*read_memory)(const std::byte* data, size_t size);
+  int32_t (*multiply_bytes)(int64_t products);
+};
+
+// The back ends that this processor runs, the fastest first.
+std::vector<const Backend*> supported();
+const Backend& best();
+
+}  // namespace edge0::kernels

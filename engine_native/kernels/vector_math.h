@@ -1,0 +1,108 @@
+// Arithmetic that all back ends share, over the one that the build names in EDGE0_SIMD.
+#pragma once
+
+#include EDGE0_SIMD
+
+#include <type_traits>
+
+namespace edge0::kernels {
+namespace {
+
+constexpr float kInfinity = __builtin_inff();
+constexpr size_t kCacheLine = 64;
+
+template <class T>
+constexpr T lesser(T a, T b) {
+  return a < b ? a : b;
+}
+
+EDGE0_INLINE F32 to_float(I32 values) { return __builtin_convertvector(values, F32); }
+EDGE0_INLINE F32 min(F32 a, F32 b) { return -max(-a, -b); }
+
+// Adding this leaves the nearest integer in the low bits of a float.
+constexpr float kRounder = 0x1.8p23f;
+
+EDGE0_INLINE I32 lane_indexes() {
+  I32 indexes{};
+  for (int i = 0; i < kLanes; ++i) indexes[i] = i;
+  return indexes;
+}
+
+// Combines the lanes pairwise, as a tree.
+template <class Vector, class Combine>
+EDGE0_INLINE auto reduce(Vector values, Combine combine) {
+  EDGE0_UNROLL
+  for (int distance = kLanes / 2; distance > 0; distance /= 2) {
+    Vector partners{};
+    EDGE0_UNROLL
+    for (int i = 0; i < kLanes; ++i) partners[i] = values[i ^ distance];
+    values = combine(values, partners);
+  }
+  return values[0];
+}
+
+template <class Vector>
+EDGE0_INLINE auto sum_lanes(Vector values) {
+  return reduce(values, [](Vector a, Vector b) { return a + b; });
+}
+EDGE0_INLINE float max_lane(F32 values) { return reduce(values, max); }
+
+// Within 2 ulp. Results below 1e-30 become 0, which keeps denormals out of later products.
+EDGE0_INLINE F32 exp(F32 x) {
+  const I32 vanishes = x < -69.0f;
+  x = x > 88.0f ? splat(88.0f) : x;
+  const F32 shifted = fma(x, splat(1.44269504f), splat(kRounder));
+  const F32 power = shifted - kRounder;
+  const F32 r = fma(power, splat(2.12194440e-4f), fma(power, splat(-0.693359375f), x));
+  F32 series = fma(r, splat(1.0f / 720), splat(1.0f / 120));
+  series = fma(series, r, splat(1.0f / 24));
+  series = fma(series, r, splat(1.0f / 6));
+  series = fma(series, r, splat(0.5f));
+  series = fma(series, r, splat(1.0f));
+  series = fma(series, r, splat(1.0f));
+  return F32(I32(series * F32((U32(shifted) + 127) << 23)) & ~vanishes);
+}
+
+EDGE0_INLINE F32 sigmoid(F32 x) { return 1.0f / (1.0f + exp(-x)); }
+
+// One vector's place in a row. The last one may be short, and gets the same arithmetic.
+struct Stretch {
+  int first;
+  int count;
+
+  EDGE0_INLINE F32 read(const float* row, float padding = 0) const {
+    if (count == kLanes) return load<F32>(row + first);
+    F32 values = splat(padding);
+    std::memcpy(&values, row + first, count * sizeof(float));
+    return values;
+  }
+  EDGE0_INLINE void write(float* row, F32 values) const {
+    std::memcpy(row + first, &values, count * sizeof(float));
+  }
+};
+
+template <class Visit>
+EDGE0_INLINE void for_each_stretch(int n, Visit visit) {
+  int first = 0;
+  for (; first + kLanes <= n; first += kLanes) visit(Stretch{first, kLanes});
+  if (first < n) visit(Stretch{first, n - first});
+}
+
+// Covers 0..n with calls of visit(first, size), where size is a constant of at most kMost.
+template <int kMost, class Visit>
+EDGE0_INLINE void for_each_tile(int n, Visit visit, int first = 0) {
+  for (; first + kMost <= n; first += kMost) visit(first, std::integral_constant<int, kMost>{});
+  if constexpr (kMost > 1) for_each_tile<kMost - 1>(n, visit, first);
+}
+
+// Takes an address as a number, since it may lie past the end of a buffer.
+template <size_t kBytes>
+EDGE0_INLINE void prefetch(const void* base, size_t offset) {
+  EDGE0_UNROLL
+  for (size_t line = 0; line < kBytes; line += kCacheLine) {
+    __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(base) + offset + line));
+  }
+}
+
+}  // namespace
+}  // namespace edge0::kernels

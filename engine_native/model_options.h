@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+namespace edge0 {
+
+enum class ExpertRead { kAuto, kCached, kDirect };
+
+struct ModelOptions {
+  int context = 0;
+  int step_rows = 0;     // most tokens in a step, over all its segments
+  int step_outputs = 1;  // most rows of logits from a step
+  int threads = 1;
+  int prefill_threads = 1;
+  std::string device = "CPU";
+  std::string prefill_device;  // empty: the same device
+  int expert_slots = 0;        // for each layer; 0: all experts are resident
+  ExpertRead expert_read = ExpertRead::kAuto;
+  int checkpoints = 0;         // of recurrent state, for each State
+  bool stock_kernels = false;  // GGML's own operations, also on the CPU
+
+  // Copies of the recurrent state: the checkpoints, the one that a step reads, the one it writes.
+  int state_versions() const { return checkpoints + 2; }
+};
+
+}  // namespace edge0

@@ -1,0 +1,102 @@
+// Attention and the delta rule against their definitions, in doubles.
+#include <algorithm>
+#include <numeric>
+
+#include "check.h"
+#include "kernels/kernels.h"
+
+namespace edge0::test {
+namespace {
+
+using Floats = std::vector<float>;
+
+double as_half(float value) { return ggml_fp16_to_fp32(ggml_fp32_to_fp16(value)); }
+
+struct Head {
+  static constexpr int kLength = 3 * kernels::kSpan;
+
+  const kernels::Backend& backend;
+  int size, window;
+  Floats keys = normal_values(kLength * size), values = normal_values(kLength * size);
+  std::vector<uint16_t> cache = std::vector<uint16_t>(2 * kLength * size);
+
+  void store(int position) {
+    backend.store_key_value(cache.data(), size, position, &keys[position * size],
+                            &values[position * size]);
+  }
+
+  Floats attend(const float* queries, const int* positions, int count) const {
+    Floats outputs(count * size);
+    backend.attend({cache.data(), size, window, queries, positions, count, outputs.data()});
+    return outputs;
+  }
+
+  std::vector<double> expected(const float* query, int position) const {
+    const int first = std::max(0, position - window + 1);
+    std::vector<double> scores(position + 1 - first), output(size);
+    for (size_t i = 0; i < scores.size() * size; ++i) {
+      scores[i / size] += query[i % size] * as_half(keys[first * size + i]);
+    }
+    const double peak = *std::max_element(scores.begin(), scores.end());
+    for (double& score : scores) score = std::exp(score - peak);
+    const double total = std::accumulate(scores.begin(), scores.end(), 0.0);
+    for (size_t i = 0; i < scores.size() * size; ++i) {
+      output[i % size] += scores[i / size] / total * as_half(values[first * size + i]);
+    }
+    return output;
+  }
+};
+
+TEST(attention_matches_the_reference_alone_and_together) {
+  const std::vector<int> positions{0, 0, 1, 62, 63, 64, 65, 127, 128, 150, 150};
+  for (const kernels::Backend* backend : kernels::supported()) {
+    for (const auto& [size, window, sharpness] :
+         {std::tuple(16, 1000, 0.3f), {48, 5, 0.3f}, {64, 70, 20.0f}, {144, 1000, 0.1f}}) {
+      Head head{*backend, size, window};
+      // What an abandoned step may have left beyond the end.
+      std::fill(head.keys.begin() + 151 * size, head.keys.end(), NAN);
+      std::fill(head.values.begin() + 151 * size, head.values.end(), INFINITY);
+      for (int position = 0; position < head.kLength; ++position) head.store(position);
+      const Floats queries = normal_values(positions.size() * size, sharpness);
+      const Floats together = head.attend(queries.data(), positions.data(), positions.size());
+      for (size_t q = 0; q < positions.size(); ++q) {
+        const Floats alone = head.attend(&queries[q * size], &positions[q], 1);
+        const auto expected = head.expected(&queries[q * size], positions[q]);
+        for (int i = 0; i < size; ++i) {
+          CHECK(near(alone[i], expected[i], 2e-4), backend->name, " size ", size, " query ", q);
+          CHECK(alone[i] == together[q * size + i], backend->name, " size ", size, " query ", q);
+        }
+      }
+    }
+  }
+}
+
+TEST(the_delta_rule_matches_the_reference) {
+  constexpr int kKeys = 48, kValues = 32, kCount = 9, kStride = 50;
+  const Floats queries = normal_values(kCount * kStride),
+               keys = normal_values(kCount * kStride, 0.15f);
+  const Floats values = normal_values(kCount * kStride);
+  const Floats decays{0.9f, 1, 0.5f, 0.99f, 0, 0.7f, 1, 1e-20f, 0.8f};
+  const Floats rates{0.5f, 1, 0, 0.3f, 0.9f, 0.1f, 1, 0.5f, 0.6f};
+  for (const kernels::Backend* backend : kernels::supported()) {
+    Floats state(kKeys * kValues), outputs(kCount * kValues);
+    backend->delta_rule({state.data(), kKeys, kValues, queries.data(), keys.data(), values.data(),
+                         kStride, decays.data(), rates.data(), kCount, outputs.data(), kValues});
+    for (int column = 0; column < kValues; ++column) {
+      std::vector<double> memory(kKeys);
+      for (int t = 0; t < kCount; ++t) {
+        for (double& cell : memory) cell *= decays[t];
+        const float* key = &keys[t * kStride];
+        const double recalled = std::inner_product(memory.begin(), memory.end(), key, 0.0);
+        const double change = rates[t] * (values[t * kStride + column] - recalled);
+        for (int i = 0; i < kKeys; ++i) memory[i] += key[i] * change;
+        const double output =
+            std::inner_product(memory.begin(), memory.end(), &queries[t * kStride], 0.0);
+        CHECK(near(outputs[t * kValues + column], output, 1e-5), backend->name, " token ", t);
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace edge0::test

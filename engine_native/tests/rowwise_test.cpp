@@ -1,0 +1,78 @@
+// The element-wise kernels and reductions against the standard library.
+#include <algorithm>
+#include <functional>
+
+#include "check.h"
+#include "kernels/kernels.h"
+
+namespace edge0::test {
+namespace {
+
+using Floats = std::vector<float>;
+
+double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+
+void for_each_row(
+    const std::function<void(const kernels::Backend&, const Floats&, const Floats&)>& visit) {
+  for (const kernels::Backend* backend : kernels::supported()) {
+    for (int n : {1, 3, 16, 37, 130}) {
+      for (float deviation : {0.01f, 3.0f, 200.0f})
+        visit(*backend, normal_values(n, deviation), normal_values(n));
+    }
+  }
+}
+
+TEST(element_wise_kernels_match_the_reference) {
+  for_each_row([](const kernels::Backend& backend, const Floats& x, const Floats& y) {
+    const int n = x.size();
+    Floats out(n);
+    const auto expect = [&](const char* name,
+                            const std::function<double(double, double)>& reference) {
+      for (int i = 0; i < n; ++i) {
+        const double expected = reference(x[i], y[i]);
+        CHECK(near(out[i], expected, 2e-6 * (1 + std::abs(expected))), backend.name, ' ', name, ' ',
+              x[i]);
+      }
+    };
+    backend.scaled_product(x.data(), y.data(), 0.5f, out.data(), n);
+    expect("scaled_product", [](double a, double b) { return a * b / 2; });
+    backend.add_scaled(x.data(), y.data(), -3, out.data(), n);
+    expect("add_scaled", [](double a, double b) { return a - 3 * b; });
+    backend.silu_gate(y.data(), x.data(), out.data(), n);
+    expect("silu_gate", [](double a, double b) { return a * sigmoid(a) * b; });
+    backend.sigmoid_gate(y.data(), x.data(), out.data(), n);
+    expect("sigmoid_gate", [](double a, double b) { return sigmoid(a) * b; });
+
+    Floats taps(2 * n, 0.5f);
+    std::fill_n(taps.begin(), n, 2.0f);
+    const float* window[] = {x.data(), y.data()};
+    backend.convolve(window, taps.data(), 2, out.data(), n);
+    expect("convolve", [](double a, double b) { return (2 * a + b / 2) * sigmoid(2 * a + b / 2); });
+  });
+}
+
+TEST(reductions_match_the_reference) {
+  for_each_row([](const kernels::Backend& backend, Floats x, const Floats&) {
+    const int n = x.size();
+    const float highest = *std::max_element(x.begin(), x.end());
+    CHECK(backend.maximum(x.data(), n) == highest, backend.name);
+
+    Floats weights(n);
+    const float total = backend.exponentiate(x.data(), highest, 0.5f, weights.data(), n);
+    double squares = 0, expected_total = 0;
+    for (int i = 0; i < n; ++i) {
+      const double expected = std::exp((x[i] - highest) / 2.0);
+      CHECK(near(weights[i], expected, 1e-6 * expected + 1e-29), backend.name, ' ', x[i] - highest);
+      squares += double{x[i]} * x[i];
+      expected_total += expected;
+    }
+    CHECK(near(total, expected_total, 1e-5 * expected_total), backend.name);
+    CHECK(near(backend.sum_of_squares(x.data(), n), squares, 1e-5 * squares), backend.name);
+
+    x[n / 2] = NAN;
+    CHECK(std::isnan(backend.maximum(x.data(), n)), backend.name);
+  });
+}
+
+}  // namespace
+}  // namespace edge0::test

@@ -1,0 +1,116 @@
+#include "thread_pool.h"
+
+#include <algorithm>
+#include <chrono>
+
+namespace edge0 {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Long enough to bridge the gaps inside a step, short enough to waste little of a CPU quota.
+constexpr auto kSpinTime = std::chrono::microseconds(50);
+
+void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+// Returns whether `done` came true within kSpinTime.
+template <class Done>
+bool spin_until(Done done) {
+  if (done()) return true;
+  for (const auto deadline = Clock::now() + kSpinTime; Clock::now() < deadline;) {
+    for (int i = 0; i < 16; ++i) {
+      relax();
+      if (done()) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+ThreadPool::ThreadPool(int threads) : stretches_(threads) {
+  try {
+    for (int thread = 1; thread < threads; ++thread) {
+      helpers_.emplace_back([this, thread] { help(thread); });
+    }
+  } catch (...) {
+    stop();
+    throw;
+  }
+}
+
+ThreadPool::~ThreadPool() { stop(); }
+
+void ThreadPool::stop() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_all();
+  for (std::thread& helper : helpers_) helper.join();
+}
+
+void ThreadPool::run(int count, int threads, const void* task, Call call) {
+  if (count <= 1 || threads == 1) {
+    for (int index = 0; index < count; ++index) call(task, index, 0);
+    return;
+  }
+  task_ = task;
+  call_ = call;
+  threads_.store(threads, std::memory_order_relaxed);
+  for (int thread = 0; thread < threads; ++thread) {
+    stretches_[thread].next.store(int64_t{count} * thread / threads, std::memory_order_relaxed);
+    stretches_[thread].end = int64_t{count} * (thread + 1) / threads;
+  }
+  gate_ += kRunUnit + kOpen;
+  if (sleepers_ > 0) {
+    const std::lock_guard lock(mutex_);
+    wake_.notify_all();
+  }
+  work(0);
+  gate_ -= kOpen;
+  while (!spin_until([this] { return (gate_ & kInside) == 0; })) std::this_thread::yield();
+}
+
+void ThreadPool::work(int thread) {
+  const int threads = threads_.load(std::memory_order_relaxed);
+  for (int i = 0; thread < threads && i < threads; ++i) {
+    Stretch& stretch = stretches_[(thread + i) % threads];
+    for (int index; (index = stretch.next.fetch_add(1, std::memory_order_relaxed)) < stretch.end;) {
+      call_(task_, index, thread);
+    }
+  }
+}
+
+void ThreadPool::help(int thread) {
+  for (uint64_t last_run = 0; !stopping_;) {
+    uint64_t gate = await_run(last_run, thread);
+    if (!(gate & kOpen) || !gate_.compare_exchange_strong(gate, gate + 1)) continue;
+    last_run = gate / kRunUnit;
+    work(thread);
+    --gate_;
+  }
+}
+
+// Returns the gate once it is open for a later run that wants this thread, or the pool stops.
+uint64_t ThreadPool::await_run(uint64_t last_run, int thread) {
+  uint64_t gate = 0;
+  const auto called = [&] {
+    gate = gate_;
+    return (gate & kOpen) && gate / kRunUnit != last_run && thread < threads_;
+  };
+  if (spin_until(called)) return gate;
+  std::unique_lock lock(mutex_);
+  ++sleepers_;
+  if (!called() && !stopping_) wake_.wait(lock);
+  --sleepers_;
+  return gate;
+}
+
+}  // namespace edge0

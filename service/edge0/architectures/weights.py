@@ -1,0 +1,55 @@
+"""A file's tensors by name, with a record of which ones were used."""
+
+from collections.abc import Mapping
+
+from edge0 import native
+from edge0.errors import AssetInvalidError, IncompatibleError
+
+
+class Weights:
+    """The tensors under a prefix. All views of one file share the record."""
+
+    def __init__(
+        self, tensors: Mapping[str, native.Tensor], prefix: str = "", unused: set[str] | None = None
+    ) -> None:
+        self._tensors = tensors
+        self._prefix = prefix
+        self._unused = set(tensors) if unused is None else unused
+
+    def of_layer(self, index: int) -> "Weights":
+        return Weights(self._tensors, f"blk.{index}.", self._unused)
+
+    def optional(self, name: str) -> native.Tensor | None:
+        self._unused.discard(self._prefix + name)
+        return self._tensors.get(self._prefix + name)
+
+    def __getitem__(self, name: str) -> native.Tensor:
+        tensor = self.optional(name)
+        if tensor is None:
+            raise AssetInvalidError(f"tensor {self._prefix}{name} is missing")
+        return tensor
+
+    def __len__(self) -> int:
+        return len(self._tensors)
+
+    def __contains__(self, name: str) -> bool:
+        return self._prefix + name in self._tensors
+
+    def projection(self, name: str) -> tuple[native.Tensor, native.Tensor | None]:
+        return self[f"{name}.weight"], self.optional(f"{name}.bias")
+
+    def mlp(self, suffix: str = "") -> tuple[native.Tensor, native.Tensor, native.Tensor]:
+        if f"ffn_gate_up{suffix}.weight" in self:
+            raise IncompatibleError(f"the fused tensor ffn_gate_up{suffix} is not implemented")
+        gate, up, down = (self[f"ffn_{part}{suffix}.weight"] for part in ("gate", "up", "down"))
+        return gate, up, down
+
+    def set_aside(self) -> None:
+        """Marks all of this view as not needed for the model's output."""
+        self._unused -= {name for name in self._unused if name.startswith(self._prefix)}
+
+    def refuse_unused(self) -> None:
+        if self._unused:
+            raise IncompatibleError(
+                f"tensor {min(self._unused)} belongs to a feature that is not implemented"
+            )
