@@ -35,7 +35,7 @@ def test_capabilities_name_devices_backends_and_versions():
     assert "cpu" in capabilities.backends
     assert {"llama", "granitemoe", "qwen35moe"} <= set(capabilities.architectures)
     assert capabilities.engine_version == edge0.__version__
-    assert capabilities.ggml_version and capabilities.source_commit and capabilities.cpu_kernels
+    assert all((capabilities.ggml_version, capabilities.source_commit, capabilities.cpu_kernels))
 
 
 @pytest.mark.parametrize("devices", [[], ["CPU", "CPU"], ["cpu"], ["CUDA7"], "CPU"])
