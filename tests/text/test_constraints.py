@@ -182,6 +182,18 @@ def test_a_schema_that_cannot_be_enforced_is_refused_by_keyword(schema, keyword,
     assert refusal.value.field == "input.tools"
 
 
+def test_a_long_chain_of_references_compiles():
+    links = {str(at): {"items": {"$ref": f"#/$defs/{at + 1}"}} for at in range(1900)}
+    schema = {"$defs": links | {"1900": {}}, "$ref": "#/$defs/0"}
+    toy = Toy()
+    assert can_say(toy, toy.reply(OutputRules(json_schema=json.dumps(schema))), "[[1]]<|im_end|>")
+
+
+def test_forced_text_is_not_spelt_out_ahead():
+    toy = Toy()
+    assert can_say(toy, toy.reply(OutputRules(regex="a{1000000000}")), "aaa")
+
+
 def test_xml_calls_refuse_keywords_that_span_parameters():
     tool = Tool("f", "", '{"properties": {"x": {}}, "minProperties": 1}')
     with pytest.raises(InvalidArgumentError, match="minProperties"):
@@ -193,10 +205,11 @@ def test_xml_calls_refuse_keywords_that_span_parameters():
     [
         ("regex", "(" + "a" * 20_000),
         ("regex", r"(a)\1"),
-        ("regex", "(" * 20_000 + ")" * 20_000),
+        ("regex", "a?" * 60_000),
+        ("regex", "(" * 2000 + ")" * 2000),
         ("grammar", ""),
         ("grammar", "start: missing"),
-        ("grammar", "start: " + "(" * 20_000 + '"a"' + ")" * 20_000),
+        ("grammar", "start: " + "(" * 2000 + '"a"' + ")" * 2000),
         ("grammar", "root ::= ("),
         ("json_schema", '{"$ref": "#"}'),
     ],

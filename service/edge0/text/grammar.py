@@ -1,23 +1,34 @@
 """Composes one llguidance grammar from parts. It only writes text; llguidance compiles it."""
 
 import json
+import re
 from typing import Any
 
+from edge0.text.json_text import to_json
+from edge0.text.rules import check_limit
 from edge0.text.tokenizer import Tokenizer
 from edge0.text.tools import Schema
 
 # Bounded whitespace keeps a weak model from padding forever. The rest keeps a schema from asking
 # llguidance to approximate it.
 _JSON_OPTIONS = {"whitespace_pattern": r"[ \n\t]{1,24}", "lenient": False, "coerce_one_of": False}
+# Else llguidance spells out all the text that a grammar forces, be it gigabytes, in one step.
+_NO_FORCING = '%llguidance {"no_forcing": true}'
+MAX_GRAMMAR_LENGTH = 1 << 20
+# Objects, lists, rules, groups, repeats and escapes: llguidance's work can grow with their square.
+MAX_ELEMENTS = 4096
+_ELEMENT = re.compile(r"[(\[{?*+]|\\[n\\]")
 
 
 class Grammar:
     """Each method returns a Lark expression."""
 
-    def __init__(self, tokenizer: Tokenizer) -> None:
+    def __init__(self, tokenizer: Tokenizer, field: str) -> None:
+        self.field = field  # to blame in a refusal
         self._control_ids = {piece: token for token, piece in tokenizer.control_tokens.items()}
         self._rules: list[str] = []
         self._parts: list[dict[str, Any]] = []
+        self._length = self._elements = 0
 
     def text(self, text: str) -> str:
         return json.dumps(text, ensure_ascii=False)
@@ -44,10 +55,18 @@ class Grammar:
         return self._part({"lark_grammar": source})
 
     def finish(self, start: str) -> str:
-        main = {"name": "main", "lark_grammar": "\n".join([f"start: {start}", *self._rules])}
+        main = {
+            "name": "main",
+            "lark_grammar": "\n".join([_NO_FORCING, f"start: {start}", *self._rules]),
+        }
         return json.dumps({"grammars": [main, *self._parts]})
 
     def _part(self, definition: dict[str, Any]) -> str:
+        text = to_json(definition)
+        self._length += len(text)
+        self._elements += len(_ELEMENT.findall(text))
+        check_limit(self._length, MAX_GRAMMAR_LENGTH, "characters to enforce", self.field)
+        check_limit(self._elements, MAX_ELEMENTS, "objects, rules or groups", self.field)
         name = f"part{len(self._parts)}"
         self._parts.append({"name": name} | definition)
         return f"@{name}"

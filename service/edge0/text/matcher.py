@@ -1,6 +1,9 @@
 """Compiles a turn's constraints with llguidance. Import this only when a turn has one."""
 
 import re
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper, regex_to_lark
 from llguidance.gbnf_to_lark import any_to_lark
@@ -14,6 +17,8 @@ from edge0.text.tokenizer import Tokenizer
 from edge0.text.tools import Toolset
 
 _LIMITS = LLParserLimits(verbose_errors=False, max_lexer_states=50_000)  # each takes 1 to 2 kB
+_STACK_BYTES = 512 << 20  # address space; only what the recursion reaches is memory
+_STACK_SIZE_LOCK = threading.Lock()
 # llguidance names the keyword at fault in all its other errors.
 _KEYWORDS = {
     "regex parse error": "pattern",
@@ -54,29 +59,41 @@ class Compiler:
         self, rules: OutputRules, form: CallFormat | None, toolset: Toolset, thinking: bool
     ) -> LLMatcher:
         """A matcher for what follows the reasoning: calls, or an answer of the given form."""
-        grammar = Grammar(self._tokenizer)
-        options = {}
-        if rules.answer_forms:
-            [(field, text)] = rules.answer_forms.items()
-            options[field] = _constrain_answer(grammar, field, text)
-            self._matcher(grammar.finish(options[field]), field)  # alone first, to name the fault
-            if toolset.required:
-                options.clear()
-        if form and toolset.schemas:
-            options["input.tools"] = form.constrain(grammar, toolset)
         breaks = r"/\n\n?/?" if thinking else ""  # the parser drops them
-        start = f"{breaks} ({' | '.join(options.values())})"
-        return self._matcher(grammar.finish(start), list(options)[-1])
+        for field in rules.answer_forms:  # alone first, so that a fault is laid at the right field
+            grammar = Grammar(self._tokenizer, field)
+            matcher = self._matcher(grammar, f"{breaks} {_constrain_answer(grammar, rules)}")
+        if form and toolset.schemas:
+            grammar = Grammar(self._tokenizer, "input.tools")
+            answer = "" if toolset.required else f"| {_constrain_answer(grammar, rules)}"
+            calls = form.constrain(grammar, toolset)
+            matcher = self._matcher(grammar, f"{breaks} ({calls} {answer})")
+        return matcher
 
-    def _matcher(self, grammar: str, field: str) -> LLMatcher:
-        matcher = LLMatcher(self._index, grammar, log_level=0, limits=_LIMITS)
+    def _matcher(self, grammar: Grammar, start: str) -> LLMatcher:
+        source = grammar.finish(start)
+        matcher = _on_deep_stack(
+            lambda: LLMatcher(self._index, source, log_level=0, limits=_LIMITS)
+        )
         # The first mask shows up a grammar that nothing can match.
         if not matcher.is_error() and any(matcher.compute_bitmask()) and not matcher.is_error():
             return matcher
-        raise refusal(field, matcher.get_error())
+        raise _refusal(grammar.field, matcher.get_error())
 
 
-def refusal(field: str, error: str) -> InvalidArgumentError:
+def _on_deep_stack(compile_: Callable[[], LLMatcher]) -> LLMatcher:
+    """llguidance recurses along references, and a thousand of them overflow a usual stack."""
+    with ThreadPoolExecutor(1) as pool:
+        with _STACK_SIZE_LOCK:
+            usual = threading.stack_size(_STACK_BYTES)
+            try:
+                compiled = pool.submit(compile_)
+            finally:
+                threading.stack_size(usual)
+        return compiled.result()
+
+
+def _refusal(field: str, error: str) -> InvalidArgumentError:
     reason = re.sub(r"\s+", " ", error).strip() or "nothing can match it"
     if len(reason) > 300:
         reason = f"{reason[:150]} ... {reason[-150:]}"
@@ -85,13 +102,15 @@ def refusal(field: str, error: str) -> InvalidArgumentError:
     return InvalidArgumentError(f"{field} cannot be enforced: {reason}", field)
 
 
-def _constrain_answer(grammar: Grammar, field: str, text: str) -> str:
+def _constrain_answer(grammar: Grammar, rules: OutputRules) -> str:
+    [(field, text)] = rules.answer_forms.items()
     if field == "json_schema":
         return grammar.json(parse_json(text))
-    if field == "regex":
-        # With Unicode's digits, `\d` lets a model answer in any script.
-        return grammar.lark(f"start: /{regex_to_lark(text, 'd')}/") if text else '""'
     try:
-        return grammar.lark(any_to_lark(text.removeprefix("\ufeff").replace("\r\n", "\n")))
-    except Exception as error:  # the converter raises plain exceptions
-        raise refusal(field, str(error)) from None
+        if field == "regex":  # with Unicode's digits, `\d` would let a model answer in any script
+            source = f"start: /{regex_to_lark(text or '()', 'd')}/"
+        else:
+            source = any_to_lark(text.removeprefix("\ufeff").replace("\r\n", "\n"))
+    except Exception as error:  # the converters raise plain exceptions
+        raise _refusal(field, str(error)) from None
+    return grammar.lark(source)

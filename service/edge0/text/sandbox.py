@@ -21,7 +21,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 from jinja2.visitor import NodeTransformer
 
-_CPU_SECONDS = 2.0
+_CPU_SECONDS = 5.0
 _SPARE_CHARACTERS = 1 << 20  # for the template's own text
 _OUTPUT_GROWTH = 8  # times the input's size: indented JSON is the worst honest case
 _WORK_GROWTH = 12  # times the output's limit: templates build their strings piece by piece

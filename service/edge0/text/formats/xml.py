@@ -131,7 +131,7 @@ def _constrain_parameters(grammar: Grammar, name: str, schema: Schema, free_text
     parameters = []
     for key, value in properties.items():
         if not _is_plain_string(value):
-            body = grammar.json(definitions | {"allOf": [value]})
+            body = grammar.json((definitions if "$ref" in str(value) else {}) | {"allOf": [value]})
         elif "enum" in value:
             options = (grammar.text(option) for option in value["enum"] if isinstance(option, str))
             body = f"({' | '.join(options)})"
