@@ -1,5 +1,6 @@
 import random
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -39,6 +40,13 @@ def test_a_copy_with_edits_pays():
     assert speed_up(source, edited) > 1.5
 
 
+def test_a_copy_is_taken_up_again_one_token_after_an_edit():
+    tokens = [*range(30), *range(10)]
+    drafter = Drafter(tokens, LEAST_CHANCE)
+    tokens += [99, 98, 11]
+    assert drafter.propose(2) == [12, 13]
+
+
 def test_text_that_copies_nothing_costs_nearly_nothing():
     assert speed_up(words(1, 2000), words(2, 1000)) > 0.99
 
@@ -53,7 +61,7 @@ def test_matches_that_keep_failing_are_given_up_and_copying_is_taken_up_again():
 
 @settings(max_examples=100, derandomize=True, deadline=None)
 @given(st.lists(st.integers(0, 2), min_size=2, max_size=60), st.integers(0, MAX_DRAFT))
-def test_a_draft_continues_an_earlier_occurrence_of_the_last_tokens(text, most):
+def test_a_draft_continues_an_earlier_occurrence_of_the_last_token(text, most):
     tokens = text[:1]
     drafter = Drafter(tokens, 0.01)
     for token in text[1:]:
@@ -61,7 +69,7 @@ def test_a_draft_continues_an_earlier_occurrence_of_the_last_tokens(text, most):
         draft = drafter.propose(most)
         assert len(draft) <= most
         if draft:
-            assert bytes(tokens[-2:] + draft) in bytes(tokens + draft)[:-1]
+            assert bytes(tokens[-1:] + draft) in bytes(tokens + draft)[:-1]
 
 
 def test_drafts_are_on_by_default_counted_and_keep_to_max_tokens(runtime, script):
@@ -87,11 +95,13 @@ def test_a_cancel_or_a_stop_within_a_draft_takes_effect_at_its_token(runtime, sc
     assert (stopped.text, stopped.generated_tokens) == ("ab", 40)
 
 
-def test_a_turn_that_ends_within_a_draft_leaves_sound_state(runtime, tiny_model):
-    for family in ("llama", "qwen35"):
-        model = runtime.load_model(tiny_model(family))
+@pytest.mark.parametrize("family", ["llama", "qwen35"])
+def test_a_turn_that_ends_within_a_draft_leaves_sound_state(runtime, tiny_model, family):
+    model, unused = runtime.load_model(tiny_model(family)), 0
+    for repeats in range(13, 17):
         session = model.create_session()
-        first = session.generate(HELLO, fixed(99, regex="(ABC){14}"))
-        assert first.speculation.drafted > first.speculation.accepted > 0
+        first = session.generate(HELLO, fixed(99, regex=f"(ABC){{{repeats}}}"))
+        unused += first.speculation.drafted - first.speculation.accepted
         longer = [*HELLO, reply(first), user("More")]
-        assert trace(session, longer, fixed())[1] == trace(model, longer, fixed())[1]
+        assert trace(session, longer, fixed())[1] == trace(model, longer, fixed(reuse=False))[1]
+    assert unused

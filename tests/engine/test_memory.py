@@ -26,6 +26,7 @@ def test_the_plan_is_what_the_ledger_then_shows(open_runtime, moe, options):
     assert plan.fits
     assert runtime.memory_snapshot().ledger.peak_bytes == 0
     model = runtime.load_model(moe, plan.configuration)
+    assert runtime.resolve_load_configuration(moe, LoadOverrides(model_options=options)) == plan
     model.create_session()
     result = model.generate(HELLO, fixed())
     ledger = runtime.memory_snapshot().ledger
@@ -128,10 +129,9 @@ def test_a_turn_waits_for_the_memory_that_another_one_uses(tight):
 
 def test_own_sessions_give_way_to_another_model(open_runtime, tiny_model):
     path, runtime = tiny_model("llama"), open_runtime()
-    runtime.load_model(path, SMALL)
-    runtime = open_runtime(
-        memory_budget_bytes=runtime.resolve_load_configuration(path, SMALL).needed_bytes
-    )
+    plan = runtime.resolve_load_configuration(path, SMALL)
+    budget = 2 * plan.needed_bytes - sizes(plan)[MemoryPurpose.SESSION_STATE]
+    runtime = open_runtime(memory_budget_bytes=budget)
     first = runtime.load_model(path, SMALL)
     for topic in "012":
         first.generate([user(topic * 60)], fixed())

@@ -142,7 +142,7 @@ def test_load_settings_report_their_sources_also_through_a_resolved_configuratio
         ({"model_options": {"yeti": "1"}}, "model_options"),
         ({"model_options": {"experts": "some"}}, "experts"),
         ({"model_options": {"expert_slots": "0"}}, "expert_slots"),
-        ({"model_options": {"expert_slots": "9"}}, "expert_slots"),
+        ({"model_options": {"expert_slots": "999"}}, "expert_slots"),
         ({"model_options": {"experts": "resident", "expert_slots": "2"}}, "expert_slots"),
     ],
     ids=str,

@@ -4,9 +4,11 @@ MAX_DRAFT = 15
 LONG_KEY, SHORT_KEY = 4, 2
 
 # The chance that a match of a given length goes on, as first assumed. The last is for any longer.
-_PRIORS = (0, 0, 0.25, 0.35, 0.45, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.93)
+_PRIORS = (0, 0, 0.3, 0.42, 0.62, 0.75, 0.8, 0.85, 0.87, 0.89, 0.9, 0.92, 0.94)
 _LONGEST = len(_PRIORS) - 1
-_LEARNING_RATE = 0.08
+_LEARNING_RATE = 0.06
+_EDIT = 4  # tokens that a small edit drops or adds
+_RESUMED = 6  # a match this long is taken up again after an edit, and then counts as this long
 
 
 class Drafter:
@@ -23,6 +25,7 @@ class Drafter:
         self._seen = len(tokens) - 1
         self._source = 0  # where the match goes on
         self._length = 0
+        self._broken_at = self._broken_until = 0
         self._followers: dict[tuple[int, ...], int] = {}  # n-gram -> the latest position after it
         for size in (LONG_KEY, SHORT_KEY):
             keys = zip(*(tokens[start:] for start in range(size)), strict=False)
@@ -44,14 +47,32 @@ class Drafter:
         return draft
 
     def _observe(self) -> None:
-        tokens = self._tokens
+        token = self._tokens[self._seen]
         if self._length:
-            hit = tokens[self._source] == tokens[self._seen]
-            bucket = min(self._length, _LONGEST)
-            self._chances[bucket] += (hit - self._chances[bucket]) * _LEARNING_RATE
-            self._source += 1
-            self._length = self._length + 1 if hit else 0
-        self._seen = end = self._seen + 1
+            self._follow(token)
+        if self._length < LONG_KEY and self._seen < self._broken_until:
+            self._resume(token)
+        self._seen += 1
+        self._look_up(self._seen)
+
+    def _follow(self, token: int) -> None:
+        hit = self._tokens[self._source] == token
+        bucket = min(self._length, _LONGEST)
+        self._chances[bucket] += (hit - self._chances[bucket]) * _LEARNING_RATE
+        if not hit and self._length >= _RESUMED:
+            self._broken_at, self._broken_until = self._source, self._seen + _EDIT
+        self._source += 1
+        self._length = self._length + 1 if hit else 0
+
+    def _resume(self, token: int) -> None:
+        """A copy tends to go on just after a small edit."""
+        nearby = self._tokens[self._broken_at : min(self._broken_at + _EDIT, self._seen)]
+        if token in nearby:
+            self._source, self._length = self._broken_at + nearby.index(token) + 1, _RESUMED
+            self._broken_until = 0
+
+    def _look_up(self, end: int) -> None:
+        tokens = self._tokens
         for size in (LONG_KEY, SHORT_KEY):
             if end < size:
                 continue

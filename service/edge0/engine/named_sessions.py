@@ -45,6 +45,7 @@ class NamedSessions:
     def find(self, id: str) -> Conversation:
         conversation = self._open.get(id)
         if conversation and conversation.valid:
+            conversation.last_used = time.monotonic()
             return conversation
         if self._ended.get(id) is CancelCause.RELEASE:
             raise InvalidArgumentError("this session was released; create a new one", "session")

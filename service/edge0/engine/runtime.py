@@ -81,9 +81,9 @@ class Runtime:
     def resolve_load_configuration(
         self, source: ModelSource, overrides: LoadOverrides | None = None
     ) -> LoadPlan:
-        """What `load_model` would do now. Reads no weights."""
+        """What `load_model` would do now, or after unloading this model. Reads no weights."""
         wanted = self._resolve(overrides)
-        return self._store.plan(self._locate(source), wanted)[1]
+        return self._store.foresee(self._locate(source), wanted)
 
     def load_model(
         self,

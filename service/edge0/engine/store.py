@@ -1,6 +1,7 @@
 """The models and sessions of a runtime, and the memory that they share."""
 
 import logging
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,6 +42,7 @@ class Store:
         self.named = NamedSessions(runtime)
         self.own = OwnSessions(self.ledger, runtime)
         self.ended = False
+        self._planning = threading.Lock()  # each plan builds a tokenizer, outside the ledger
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -78,10 +80,24 @@ class Store:
         mend = f"choose one of {names}" if names else "load one first"
         raise InvalidArgumentError(f"{problem}; {mend}", "model")
 
-    def plan(self, path: Path, wanted: LoadConfiguration) -> tuple[Blueprint, LoadPlan]:
+    def foresee(self, path: Path, wanted: LoadConfiguration) -> LoadPlan:
+        """A model that is loaded from `path` already is planned as if it were unloaded first."""
+        with self._planning:
+            plan = self._plan(path, wanted, replaces=True)[1]
+            return_freed_heap()
+        return plan
+
+    def _plan(
+        self, path: Path, wanted: LoadConfiguration, replaces: bool
+    ) -> tuple[Blueprint, LoadPlan]:
         with self.locked():
-            states = [model.plan.state_bytes for model in self.models.values()]
-            room = Room(self.own.free_bytes(), max(states, default=0))
+            free, states = self.own.free_bytes(), [0]
+            for model in self.models.values():
+                if replaces and model.path == path:
+                    free += model.plan.model_bytes
+                else:
+                    states.append(model.plan.state_bytes)
+        room = Room(free, max(states))
         blueprint = draw_up(path, wanted, self.runtime, room)
         spare = room.spare(blueprint.plan)
         return blueprint, LoadPlan(
@@ -98,15 +114,13 @@ class Store:
 
         ticket = Ticket(places=self.runtime.parallel, check=check)
         with self.gate.hold(ticket, wait, leave=self.reclaim):
-            try:
-                return self._load(name, path, wanted, ticket.token.flag)
-            finally:
-                return_freed_heap()
+            return self._load(name, path, wanted, ticket.token.flag)
 
     def _load(
         self, name: str, path: Path, wanted: LoadConfiguration, cancel: native.CancelFlag
     ) -> LoadedModel:
-        blueprint, plan = self.plan(path, wanted)
+        blueprint, plan = self._plan(path, wanted, replaces=False)
+        return_freed_heap()  # what parsing the tokenizer left, before the weights come on top
         if not plan.fits:
             raise BudgetExceededError(
                 f"{name} needs a memory budget of at least {in_mebibytes(plan.needed_bytes)} "

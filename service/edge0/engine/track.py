@@ -11,7 +11,7 @@ Segment = tuple[native.State, list[int], int, native.CancelFlag]
 
 # How likely a drafted token must be. A wrong one costs more where its step must be computed again,
 # or where its experts are read from storage.
-LEAST_CHANCE, LEAST_COSTLY_CHANCE = 0.5, 0.7
+LEAST_CHANCE, LEAST_COSTLY_CHANCE = 0.45, 0.7
 
 
 class Track:
