@@ -1,0 +1,90 @@
+"""Measurements of edge0 alone: how promptly it answers, and what it holds."""
+
+import statistics
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from benchmarks import machine, texts
+from benchmarks.figures import MIB, Figures
+from benchmarks.servers import Ours, Request
+from edge0_client import edge0_pb2 as pb
+
+_PAUSE = 0.005  # between polls
+
+
+def polling(server: Ours) -> Figures:
+    calls: dict[str, Callable[[], object]] = {
+        "Status": lambda: server.stub.Status(pb.StatusRequest()),
+        "Progress": lambda: server.stub.Progress(pb.ProgressRequest()),
+    }
+    seconds: dict[str, list[float]] = {name: [] for name in calls}
+    with ThreadPoolExecutor(1) as pool:
+        turn = pool.submit(server.ask, Request(server.prompt_of(1024), 256))
+        while not turn.done():
+            for name, call in calls.items():
+                time.sleep(_PAUSE)
+                start = time.perf_counter()
+                call()
+                seconds[name].append(time.perf_counter() - start)
+        turn.result()
+    return {
+        f"{name}, 99th percentile, ms": statistics.quantiles(times, n=100, method="inclusive")[98]
+        * 1e3
+        for name, times in seconds.items()
+    }
+
+
+def cancelling(server: Ours) -> Figures:
+    """Prefill is cancelled deep in the prompt, where its steps are longest."""
+    short = Request([texts.essay()], 256)
+    in_decode, result = _cancel(server, short, lambda at: at.generated_tokens >= 16)
+    long = Request(server.prompt_of(4000), 1, reuse=True)
+    in_prefill, _ = _cancel(server, long, lambda at: 0 < at.pending_tokens <= 1500)
+    return {
+        "cancel to result in decode, ms": in_decode * 1e3,
+        "the same, tokens": in_decode * result.request_summary.decode_tokens_per_second,
+        "cancel to result in a 4,000-token prefill, ms": in_prefill * 1e3,
+    }
+
+
+def _cancel(
+    server: Ours, request: Request, is_due: Callable[[pb.GenerationProgress], bool]
+) -> tuple[float, pb.GenerationResult]:
+    stream = server.stub.Generate(server.message(request))
+    token = next(stream).started.cancel_token
+    poll = pb.ProgressRequest(cancel_token=token)
+    with ThreadPoolExecutor(1) as pool:
+        rest = pool.submit(lambda: ([*stream][-1].result.value, time.perf_counter()))
+        while not (rest.done() or is_due(server.stub.Progress(poll).progress)):
+            time.sleep(_PAUSE)
+        time.sleep(4 * _PAUSE)  # into the next step
+        start = time.perf_counter()
+        server.stub.Cancel(pb.CancelRequest(cancel_token=token))
+        result, end = rest.result()
+    if result.stop_reason != pb.STOP_REASON_CANCELLED:
+        raise ChildProcessError("the turn ended before it could be cancelled")
+    return end - start, result
+
+
+def memory(server: Ours) -> Figures:
+    """Fills the context first, since the ledger counts pages that are not touched yet."""
+    server.ask(Request(server.prompt_of(server.setup.context - 128), 64))
+    ledger = server.stub.Status(pb.StatusRequest()).memory.ledger.peak_bytes
+    process = machine.peak_memory(server.process.pid)
+    return {
+        "ledger peak, MiB": ledger / MIB,
+        "process peak, MiB": process / MIB,
+        "above the ledger, MiB": (process - ledger) / MIB,
+    }
+
+
+def constrained(server: Ours) -> Figures:
+    free = Request([texts.CITIES], 128)
+    bound = replace(free, sampling={"json_schema": texts.CITIES_SCHEMA}, may_end=True)
+    rate = server.ask(bound).decode_rate
+    return {
+        "constrained decode, tokens/s": rate,
+        "cost, %": (1 - rate / server.ask(free).decode_rate) * 100,
+    }
