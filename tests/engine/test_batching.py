@@ -9,7 +9,7 @@ from edge0.engine.batch import SHARED_CPU_ROWS
 from tests.engine.helpers import HELLO, PATIENCE, HeldTurn, fixed, in_thread, queued, trace, user
 
 # Long runs that repeat, then a free choice: drafts are made, and some of them are wrong.
-REPETITIVE = "(ABCDEFGHIJKLMN[0-9]){30}"
+REPETITIVE = "(ABCDE){6}[0-9](ABCDEFGHIJKLMN[0-9]){30}"
 
 
 class StepSpy:

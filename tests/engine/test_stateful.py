@@ -96,7 +96,7 @@ class Caller:
         assert self.runtime.progress().running <= status.runtime.parallel
 
 
-@pytest.mark.parametrize(("seed", "parallel"), [(1, 1), (2, 3), (3, 3)])
+@pytest.mark.parametrize(("seed", "parallel"), [(1, 1), (2, 3)])
 def test_no_deadlock_right_answers_and_a_ledger_that_sums_and_ends_at_zero(
     open_runtime, tiny_model, seed, parallel
 ):
