@@ -3,6 +3,7 @@ project(edge0 LANGUAGES C CXX)
 
 option(EDGE0_PYTHON "Build the Python module" ${PROJECT_IS_TOP_LEVEL})
 option(EDGE0_TESTS "Build the native tests" OFF)
+set(EDGE0_INSTRUMENT "" CACHE STRING "A list of sanitizer or profiler flags for our own code")
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -17,6 +18,9 @@ else()
 endif()
 
 include(cmake/ggml.cmake)
+# After GGML, which is not ours to instrument, and slow to build that way.
+add_compile_options(${EDGE0_INSTRUMENT})
+add_link_options(${EDGE0_INSTRUMENT})
 include(cmake/kernels.cmake)
 find_package(Threads REQUIRED)
 

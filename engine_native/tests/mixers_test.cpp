@@ -1,6 +1,7 @@
 // Attention and the delta rule against their definitions, in doubles.
 #include <algorithm>
 #include <numeric>
+#include <tuple>
 
 #include "check.h"
 #include "kernels/kernels.h"

@@ -1,0 +1,61 @@
+"""Files that contradict themselves, or need what no family implements, are refused by name."""
+
+import pytest
+
+from edge0.architectures import build_graph, trained_context
+from edge0.assets import open_assets
+from edge0.errors import AssetInvalidError, IncompatibleError
+
+
+@pytest.fixture
+def parts(tiny_model):
+    def read(family):
+        assets = open_assets(tiny_model(family))
+        return dict(assets.metadata), dict(assets.tensors)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "error", "named"),
+    [
+        ("general.architecture", "mamba", IncompatibleError, "mamba"),
+        ("llama.rope.scaling.type", "yarn", IncompatibleError, "yarn"),
+        ("llama.final_logit_softcapping", 30.0, IncompatibleError, "softcapping"),
+        ("llama.attention.head_count_kv", [2, 4], IncompatibleError, "head_count_kv"),
+        ("llama.block_count", 1, IncompatibleError, "blk.1"),
+        ("llama.block_count", 2**31 - 1, AssetInvalidError, "blk.2"),
+        ("llama.block_count", "two", AssetInvalidError, "block_count"),
+        ("llama.embedding_length", 128, AssetInvalidError, "embedding_length"),
+        ("llama.attention.head_count", 0, AssetInvalidError, "head_count"),
+        ("llama.attention.head_count_kv", 4, AssetInvalidError, "head_count_kv"),
+        ("llama.attention.layer_norm_rms_epsilon", float("nan"), AssetInvalidError, "epsilon"),
+        ("llama.rope.dimension_count", 18, AssetInvalidError, "rotary width"),
+        ("llama.expert_count", 4, AssetInvalidError, "expert_count"),
+        ("llama.expert_used_count", 9, AssetInvalidError, "9 of 8"),
+    ],
+)
+def test_metadata(parts, key, value, error, named):
+    metadata, tensors = parts("mixtral")
+    with pytest.raises(error, match=named):
+        build_graph(metadata | {key: value}, tensors)
+
+
+def test_a_tensor_without_a_use_is_not_ignored(parts):
+    metadata, tensors = parts("llama")
+    with pytest.raises(IncompatibleError, match=r"blk\.0\.ffn_up\.bias"):
+        build_graph(metadata, tensors | {"blk.0.ffn_up.bias": tensors["output_norm.weight"]})
+
+
+def test_a_misshapen_tensor_is_named(parts):
+    metadata, tensors = parts("llama")
+    with pytest.raises(AssetInvalidError, match="ffn_up"):
+        build_graph(metadata, tensors | {"blk.1.ffn_down.weight": tensors["blk.1.ffn_up.weight"]})
+
+
+def test_drafting_layers_are_left_out(parts):
+    metadata, tensors = parts("qwen35")
+    metadata |= {"qwen35.block_count": 5, "qwen35.nextn_predict_layers": 1}
+    tensors["blk.4.nextn.enorm.weight"] = tensors["output_norm.weight"]
+    assert build_graph(metadata, tensors).recurrent
+    assert trained_context(metadata) == 4096

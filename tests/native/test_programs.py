@@ -1,0 +1,60 @@
+"""The C++ tests: under the sanitizers, and on emulated processors."""
+
+import os
+import platform
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from benchmarks.peer import source_tree
+
+ROOT = Path(__file__).parents[2]
+
+pytestmark = [pytest.mark.system, pytest.mark.timeout(900)]
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="emulates from an x86 host")
+
+
+def build(name, program, *options):
+    folder = ROOT / "build" / name
+    source = f"-DEDGE0_GGML_SOURCE={source_tree() / 'ggml'}"
+    settings = [source, "-DEDGE0_TESTS=ON", "-DEDGE0_PYTHON=OFF", *options]
+    subprocess.run(["cmake", "-S", ROOT, "-B", folder, *settings], check=True)
+    jobs = f"-j{os.cpu_count()}"
+    subprocess.run(["cmake", "--build", folder, jobs, "--target", program], check=True)
+    return folder / "lib" / program
+
+
+def sanitized(name, program, sanitizers):
+    flags = f"-O1;-g1;-fsanitize={sanitizers};-fno-sanitize-recover=all"
+    return build(name, program, f"-DEDGE0_INSTRUMENT={flags}")
+
+
+def back_ends_passing(*command):
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout.splitlines()[0].removeprefix("back ends:").split()
+
+
+def test_kernels_under_the_address_and_undefined_behaviour_sanitizers():
+    assert "portable" in back_ends_passing(sanitized("asan", "kernels_test", "address,undefined"))
+
+
+def test_slots_and_pool_under_the_thread_sanitizer():
+    # The sanitizer needs a predictable address layout.
+    assert back_ends_passing("setarch", "-R", sanitized("tsan", "threads_test", "thread"))
+
+
+@on_x86
+def test_kernels_on_arm_with_and_without_dot_products():
+    program = build(
+        "aarch64",
+        "kernels_test",
+        "-DCMAKE_SYSTEM_NAME=Linux",
+        "-DCMAKE_SYSTEM_PROCESSOR=aarch64",
+        "-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc",
+        "-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++",
+    )
+    emulator = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu"]
+    assert back_ends_passing(*emulator, "cortex-a76", program) == ["neon_dotprod", "portable"]
+    assert back_ends_passing(*emulator, "cortex-a53", program) == ["portable"]
