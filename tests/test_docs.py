@@ -18,7 +18,7 @@ import typer.main
 
 from edge0.assets import DEFAULT_MODEL
 from edge0.cli import app
-from tests.support.scripted_model import scripted_model
+from tests.support.scripted_model import FULL_TEMPLATE, scripted_model
 from tests.support.serving import EDGE0, serve
 
 ROOT = Path(__file__).parents[1]
@@ -87,7 +87,8 @@ class Reader:
 def reader(tmp_path):
     stand_in = tmp_path / DEFAULT_MODEL  # a path that exists wins over a hub name
     stand_in.parent.mkdir()
-    scripted_model(stand_in, ["Hello", " there", "."])
+    template = FULL_TEMPLATE.replace("<think>", "")  # like the default model, it cannot think
+    scripted_model(stand_in, ["Hello", " there", "."], template=template)
     with serve(stand_in) as server:
         yield Reader(tmp_path, server.address)
 

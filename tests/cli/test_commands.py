@@ -2,6 +2,7 @@ import json
 import re
 
 import pytest
+import trustme
 
 from tests.support import tiny_models
 from tests.support.serving import serve
@@ -18,6 +19,24 @@ def test_run_answers_on_stdout_from_a_private_server(edge0, model, tmp_path):
     assert (done.returncode, done.stdout) == (0, ANSWER)
     assert re.fullmatch(r"Hmm\n\d+ tokens in, 7 out, first after .* tokens/s\n", done.stderr)
     assert list(tmp_path.iterdir()) == [model]
+
+
+def test_run_imports_nothing_heavy_on_the_way_to_an_answer(edge0, model):
+    modules = imported(edge0("run", "Hi", "--model", model, PYTHONPROFILEIMPORTTIME="1").stderr)
+    assert "tokenizers" in modules
+    assert not modules & {"numpy", "rich", "pydantic", "huggingface_hub", "llguidance"}
+
+
+def test_tls_with_a_client_certificate(edge0, model, tmp_path):
+    authority = trustme.CA()
+    ca, both = tmp_path / "ca.pem", tmp_path / "both.pem"
+    authority.cert_pem.write_to_path(ca)
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(both)
+    with serve(model, tls_cert=both, tls_key=both, tls_client_ca=ca) as server:
+        ask = "run", "Hi", "--server", server.address, "--tls-ca", ca
+        assert edge0(*ask, "--tls-client-cert", both, "--tls-client-key", both).stdout == ANSWER
+        refused = edge0(*ask)
+    assert (refused.returncode, refused.stderr.count("\n")) == (1, 1)
 
 
 def test_a_prompt_comes_from_stdin_or_a_file(edge0, server, tmp_path):

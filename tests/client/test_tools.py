@@ -25,22 +25,23 @@ def caller(connect, tmp_path):
     """Gives a client of a model that makes one call, and after its result says `then`."""
 
     def start(name, arguments, then=("Done",)):
-        pieces = ["<tool_call>", json.dumps({"name": name, "arguments": arguments}), "</tool_call>"]
+        call = json.dumps({"name": name, "arguments": arguments})
+        pieces = ["<tool_call>\n", call, "\n</tool_call>"]
         return connect(scripted_model(tmp_path / "m.gguf", pieces, after_tool=then))
 
     return start
 
 
 @pytest.mark.parametrize(
-    ("name", "arguments", "outcome"),
+    ("arguments", "outcome"),
     [
-        ("battery", {"device": "温"}, '{"device": "温", "percent": 41}'),
-        ("battery", {"device": 7}, "Error in the arguments: device: expected str, not int"),
-        ("battery", {"device": "lost"}, "Error: LookupError: it is not on the shelf"),
+        ({"device": "温"}, '{"device": "温", "percent": 41}'),
+        ({"device": 7}, "Error in the arguments: device: expected str, not int"),
+        ({"device": "lost"}, "Error: LookupError: it is not on the shelf"),
     ],
 )
-def test_the_model_gets_each_calls_outcome(caller, name, arguments, outcome):
-    chat = caller(name, arguments).chat(tools=[battery])
+def test_the_model_gets_each_calls_outcome(caller, arguments, outcome):
+    chat = caller("battery", arguments).chat(tools=[battery])
     assert chat.send("Check").text == "Done"
     _, call, result, _ = chat.messages
     assert (result.content, result.tool_call_id) == (outcome, call.tool_calls[0].id)

@@ -2,11 +2,13 @@
 
 import functools
 from collections.abc import Callable, Coroutine, Iterator
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
 
 from edge0_client import edge0_pb2 as pb
+from edge0_client.channel import DEFAULT_ADDRESS
 from edge0_client.chat import AsyncChat
 from edge0_client.client import AsyncClient
+from edge0_client.options import ClientOptions
 from edge0_client.transport import BlockingTransport
 from edge0_client.turn import AsyncTurn
 
@@ -41,14 +43,6 @@ def _blocking(
     method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
 ) -> Callable[Concatenate[Any, P], T]:
     return _forward(method, _complete)
-
-
-def _constructor(core_type: Callable[P, object]) -> Callable[Concatenate[Any, P], None]:
-    @functools.wraps(core_type.__init__)
-    def initialize(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> None:
-        self._core = core_type(*args, **kwargs)
-
-    return initialize
 
 
 class _Facade(Generic[Core]):
@@ -116,7 +110,9 @@ class _BlockingCore(AsyncClient):
 class Client(_Facade[AsyncClient]):
     __doc__ = AsyncClient.__doc__
 
-    __init__ = _constructor(_BlockingCore)
+    def __init__(self, address: str = DEFAULT_ADDRESS, **options: Unpack[ClientOptions]) -> None:
+        super().__init__(_BlockingCore(address, **options))
+
     chat = _forward(AsyncClient.chat, Chat)
     is_live = _blocking(AsyncClient.is_live)
     is_ready = _blocking(AsyncClient.is_ready)

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypedDict, TypeVar
 from google.protobuf.message import Message
 
 from edge0_client import edge0_pb2 as pb
+from edge0_client.channel import Tls
 from edge0_client.errors import InvalidArgumentError
 
 M = TypeVar("M", bound=Message)
@@ -15,7 +16,19 @@ M = TypeVar("M", bound=Message)
 ToolLike = Callable[..., Any] | pb.Tool
 
 
-class _ClientOptions(TypedDict, total=False):
+class ClientOptions(TypedDict, total=False):
+    """The keyword arguments of a client, which `AsyncClient` explains."""
+
+    api_key: str | None
+    tls: Tls | None
+    timeout: float | None
+    wait: bool
+    recovery_timeout: float
+
+
+class _LocalOptions(TypedDict, total=False):
+    """The settings of a turn that are not among the server's overrides."""
+
     tool_choice: Literal["automatic", "none", "required"] | ToolLike
     parallel_tool_calls: bool
     max_tool_rounds: int
@@ -23,7 +36,7 @@ class _ClientOptions(TypedDict, total=False):
     on_progress: Callable[[pb.GenerationProgress], object] | None
 
 
-class TurnOptions(_ClientOptions, total=False):
+class TurnOptions(_LocalOptions, total=False):
     """The settings of a turn. None leaves a setting to the server."""
 
     temperature: float | None
@@ -73,7 +86,7 @@ def build(message_type: type[M], /, **fields: object) -> M:
 
 
 def generation_overrides(options: TurnOptions) -> pb.GenerationOverrides:
-    fields = {k: v for k, v in options.items() if k not in _ClientOptions.__annotations__}
+    fields = {k: v for k, v in options.items() if k not in _LocalOptions.__annotations__}
     if isinstance(stop := fields.get("stop"), str):
         fields["stop"] = [stop]
     if isinstance(schema := fields.get("json_schema"), dict):

@@ -25,12 +25,10 @@ class Toolbox:
 
     def answers(self, call: pb.ToolCall) -> bool:
         """False for a call that is the caller's to answer."""
-        return call.name in self._functions or all(call.name != t.name for t in self.definitions)
+        return call.name in self._functions
 
     async def run(self, call: pb.ToolCall, transport: Transport) -> str:
         """The call's result as text. A fault is a result too, so that the model can mend it."""
-        if call.name not in self._functions:
-            return f"Error: there is no tool named {call.name}"
         function, shape = self._functions[call.name]
         try:
             arguments = shape.loads(call.arguments_json or "{}")

@@ -37,7 +37,7 @@ def main() -> NoReturn:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its log only repeats our error lines
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so as to tidy up
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # as input is, in any locale
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="edge0", standalone_mode=False))
     except typer.TyperException as error:

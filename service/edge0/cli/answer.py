@@ -9,7 +9,6 @@ from edge0_client import edge0_pb2 as pb
 _CUT_SHORT = {
     pb.STOP_REASON_LENGTH: "cut at the token limit",
     pb.STOP_REASON_CAPACITY: "cut because the context is full",
-    pb.STOP_REASON_CANCELLED: "stopped",
 }
 
 

@@ -77,6 +77,7 @@ def _private_server(model: str | None, load: LoadOptions) -> Iterator[str]:
     runtime = load.runtime_options()
     local_model(model, load.cache_dir)
     with tempfile.TemporaryDirectory(prefix="edge0-") as folder:
-        options = ServerOptions(listen=f"unix:{folder}/socket", models=[model], runtime=runtime)
-        with serving(options) as server:
-            yield server.address
+        address = f"unix:{folder}/socket"
+        options = ServerOptions(listen=address, models=[model], runtime=runtime, drain_timeout=0)
+        with serving(options):
+            yield address

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @grouped
 def info(connection: Connection) -> None:
-    """Show the versions, architectures and devices of this build, or of --server."""
+    """Show versions and devices, here or on --server."""
     if connection.server:
         with connection.open(QUERY_SECONDS) as client:
             print(_describe(client.capabilities()))

@@ -20,7 +20,7 @@ def inspect(
     load: LoadOptions,
     verify: Annotated[bool, typer.Option("--verify", help="Check the files' digests.")] = False,
 ) -> None:
-    """Show a model's files and the memory that it would take, without loading it."""
+    """Show a model's files and the memory that it would take."""
     from edge0.engine import Runtime
 
     with Runtime(load.runtime_options()) as runtime:

@@ -39,7 +39,7 @@ def run(
 def _read_prompt(prompt: str | None, file: Path | None) -> str:
     if prompt == "-" or (prompt is None and not sys.stdin.isatty() and not file):
         prompt = read_text(_STDIN)
-    text = "\n\n".join(filter(None, [prompt, file and read_text(file)]))
+    text = "\n\n".join(filter(None, [prompt, read_text(file) if file else None]))
     if not text.strip():
         raise InvalidArgumentError("there is no prompt; give one as an argument, --file or stdin")
     return text
