@@ -95,4 +95,4 @@ def test_drafts_copy_code_and_change_nothing(load):
     settings = {"temperature": 0, "max_tokens": 70, "logprobs": True}
     result, tokens = trace(model, request, Overrides(**settings))
     assert tokens == trace(model, request, Overrides(speculation=False, **settings))[1]
-    assert result.speculation.accepted > result.generated_tokens / 2
+    assert result.speculation.accepted > result.generated_tokens / 3

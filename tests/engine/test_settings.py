@@ -83,6 +83,13 @@ def test_overrides_last_one_turn_and_session_defaults_stay(llama):
     assert result.configuration.sources["max_tokens"] is Source.APPLICATION
 
 
+def test_a_resolved_configuration_serves_as_defaults_or_overrides(llama):
+    settings = llama.resolve_generation_configuration(fixed(seed=None, temperature=2))
+    tokens = trace(llama, HELLO, settings)[1]
+    assert len(tokens) == 8
+    assert trace(llama.create_session(settings), HELLO, None)[1] == tokens
+
+
 def test_an_unset_seed_is_drawn_and_repeats_the_turn(llama):
     first, tokens = trace(llama, HELLO, fixed(seed=None, temperature=2))
     assert first.configuration.sources["seed"] is Source.PLATFORM

@@ -4,7 +4,7 @@ import time
 from itertools import compress, count
 from operator import ne
 
-from edge0.engine.generation_settings import GenerationOverrides
+from edge0.engine.generation_settings import Overrides
 from edge0.engine.loaded import NO_OVERRIDES, LoadedModel, Request
 from edge0.engine.results import ReuseMethod
 
@@ -12,7 +12,7 @@ from edge0.engine.results import ReuseMethod
 class Conversation:
     """The state behind a session. While it is in use, only its turn touches `state`."""
 
-    def __init__(self, model: LoadedModel, defaults: GenerationOverrides = NO_OVERRIDES) -> None:
+    def __init__(self, model: LoadedModel, defaults: Overrides = NO_OVERRIDES) -> None:
         self.model = model
         self.defaults = defaults
         self.state = model.core.create_state()

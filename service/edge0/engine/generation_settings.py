@@ -20,7 +20,6 @@ from edge0.engine.settings import (
     number,
     resolve,
     setting,
-    without,
 )
 from edge0.errors import InvalidArgumentError
 
@@ -80,27 +79,33 @@ class GenerationSettings(Generic[Unset]):
 class GenerationOverrides(GenerationSettings[None]):
     clear: Sequence[str] = ()  # inherited settings to drop
 
-    def over(self, inherited: Mapping[str, Any]) -> dict[str, Any]:
-        """What is left of inherited settings. A constraint replaces one of any other kind."""
-        if unknown := set(self.clear) - declared(self).keys():
-            raise InvalidArgumentError(f"clear names no setting: {min(unknown)[:80]!r}", "clear")
-        is_constrained = any(getattr(self, name) is not None for name in CONSTRAINTS)
-        return without(inherited, (*self.clear, *(CONSTRAINTS if is_constrained else ())))
-
 
 @dataclass(frozen=True, kw_only=True)
 class GenerationConfiguration(GenerationSettings[Never]):
     sources: Mapping[str, ConfigurationSource] = field(default_factory=dict)
 
 
+Overrides = GenerationOverrides | GenerationConfiguration  # a configuration overrides everything
+
+
 def resolve_generation(
-    request: GenerationOverrides, application: GenerationOverrides, model: GenerationOverrides
+    request: Overrides, application: Overrides, model: Overrides
 ) -> GenerationConfiguration:
     layers = {
         ConfigurationSource.REQUEST: given(request),
-        ConfigurationSource.APPLICATION: request.over(given(application)),
-        ConfigurationSource.MODEL: request.over(application.over(given(model))),
+        ConfigurationSource.APPLICATION: _inherit(request, given(application)),
+        ConfigurationSource.MODEL: _inherit(request, _inherit(application, given(model))),
         # 53 bits survive a trip through JavaScript's numbers.
         ConfigurationSource.PLATFORM: {"seed": secrets.randbits(53)},
     }
     return GenerationConfiguration(**resolve(GenerationSettings, layers))
+
+
+def _inherit(heir: Overrides, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Drops what the heir clears. Its constraint replaces one of any other kind."""
+    dropped = set(heir.clear if isinstance(heir, GenerationOverrides) else ())
+    if unknown := dropped - declared(heir).keys():
+        raise InvalidArgumentError(f"clear names no setting: {min(unknown)[:80]!r}", "clear")
+    if any(getattr(heir, name) is not None for name in CONSTRAINTS):
+        dropped.update(CONSTRAINTS)
+    return {name: value for name, value in values.items() if name not in dropped}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Self, Unpack
 
-from edge0.engine.generation_settings import GenerationConfiguration, GenerationOverrides
+from edge0.engine.generation_settings import GenerationConfiguration, Overrides
 from edge0.engine.loaded import NO_OVERRIDES, Input, LoadedModel
 from edge0.engine.memory import return_freed_heap
 from edge0.engine.reports import ModelDescription
@@ -40,15 +40,13 @@ class Session:
     def generate(
         self,
         input: Input,
-        overrides: GenerationOverrides | None = None,
+        overrides: Overrides | None = None,
         **options: Unpack[TurnOptions],
     ) -> GenerationResult:
         """Runs one turn to its end. Only a turn that is refused raises."""
         return self._turns.generate(input, overrides, "", self.id, options)
 
-    def count_tokens(
-        self, input: Input, overrides: GenerationOverrides | None = None
-    ) -> TokenCount:
+    def count_tokens(self, input: Input, overrides: Overrides | None = None) -> TokenCount:
         return self._turns.count_tokens(input, overrides, "", self.id)
 
     def reset(self, *, wait: bool = False) -> None:
@@ -82,26 +80,24 @@ class Model:
             return self._loaded().describe()
 
     def resolve_generation_configuration(
-        self, overrides: GenerationOverrides | None = None
+        self, overrides: Overrides | None = None
     ) -> GenerationConfiguration:
         return self._loaded().configure(overrides or NO_OVERRIDES)
 
-    def create_session(
-        self, defaults: GenerationOverrides | None = None, *, wait: bool = False
-    ) -> Session:
+    def create_session(self, defaults: Overrides | None = None, *, wait: bool = False) -> Session:
         id = self._store.create_session(self._loaded(), defaults or NO_OVERRIDES, wait)
         return Session(self._store, self._turns, id)
 
     def generate(
         self,
         input: Input,
-        overrides: GenerationOverrides | None = None,
+        overrides: Overrides | None = None,
         **options: Unpack[TurnOptions],
     ) -> GenerationResult:
         """Like `Session.generate`, in one of the runtime's own sessions."""
         return self._turns.generate(input, overrides, self._loaded().name, "", options)
 
-    def render_prompt(self, input: Input, overrides: GenerationOverrides | None = None) -> Prompt:
+    def render_prompt(self, input: Input, overrides: Overrides | None = None) -> Prompt:
         return self._loaded().render(input, self.resolve_generation_configuration(overrides)).prompt
 
     def tokenize(self, text: str, parse_special: bool = False) -> list[int]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Generic, Literal, Never, Self
+from typing import Generic, Literal, Never, Self, get_args
 
 from edge0.engine.settings import (
     TEXT,
@@ -10,15 +10,16 @@ from edge0.engine.settings import (
     Rule,
     Unset,
     declared,
-    given,
     integer,
     one_of,
-    resolve,
     setting,
 )
 from edge0.errors import InvalidArgumentError
 
 MAX_PREFILL_CHUNK = 8192
+
+ExpertRead = Literal["auto", "cached", "direct"]
+Kernels = Literal["auto", "ggml"]
 
 _OPTIONS = Rule(
     "a map from text to text",
@@ -55,18 +56,16 @@ class ModelOptions:
 
     experts: str = setting(one_of("auto", "resident", "slots"), "auto")
     expert_slots: str | None = setting(_SLOTS)
-    expert_read: Literal["auto", "cached", "direct"] = setting(
-        one_of("auto", "cached", "direct"), "auto"
-    )
-    kernels: Literal["auto", "ggml"] = setting(one_of("auto", "ggml"), "auto")
+    expert_read: ExpertRead = setting(one_of(*get_args(ExpertRead)), "auto")
+    kernels: Kernels = setting(one_of(*get_args(Kernels)), "auto")
 
     @classmethod
     def parse(cls, entries: Mapping[str, str]) -> Self:
-        known = one_of(*declared(cls))
-        for name in entries:
-            known.check("model_options", name)
-        values = resolve(cls, {ConfigurationSource.REQUEST: given(cls(**entries))})  # type: ignore[arg-type]
-        options = cls(**{name: values[name] for name in declared(cls)})
+        known = declared(cls)
+        for name, value in entries.items():
+            one_of(*known).check("model_options", name)
+            known[name].rule.check(name, value)
+        options = cls(**{name: entries.get(name, each.default) for name, each in known.items()})
         if options.experts == "resident" and options.expert_slots:
             raise InvalidArgumentError(
                 "expert_slots contradicts experts=resident; give only one", "expert_slots"

@@ -11,6 +11,7 @@ from edge0 import native
 from edge0.engine.generation_settings import (
     GenerationConfiguration,
     GenerationOverrides,
+    Overrides,
     resolve_generation,
 )
 from edge0.engine.loading import Blueprint
@@ -91,7 +92,7 @@ class LoadedModel:
         return ExpertActivity(**self.core.expert_activity())
 
     def configure(
-        self, overrides: GenerationOverrides, defaults: GenerationOverrides = NO_OVERRIDES
+        self, overrides: Overrides, defaults: Overrides = NO_OVERRIDES
     ) -> GenerationConfiguration:
         settings = resolve_generation(overrides, defaults, self._blueprint.recommended)
         output_rules(settings)

@@ -102,7 +102,7 @@ def _tokenizer(metadata: Mapping[str, object], graph: native.Graph) -> Tokenizer
 def _recommended(values: Mapping[str, Any], chat: Chat) -> GenerationOverrides:
     usable: dict[str, Any] = {}
     for name, value in values.items():
-        if declared(GenerationOverrides)[name].metadata["rule"].holds(value):
+        if declared(GenerationOverrides)[name].rule.holds(value):
             usable[name] = value
         else:
             log.warning("ignoring the model's recommended %s, which is out of range", name)

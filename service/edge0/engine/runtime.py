@@ -12,7 +12,7 @@ from edge0 import __version__
 from edge0.assets import AssetFile, locate, model_name, open_assets
 from edge0.engine.cancel import CancelState, CancelToken
 from edge0.engine.gate import Ticket
-from edge0.engine.generation_settings import GenerationOverrides
+from edge0.engine.generation_settings import Overrides
 from edge0.engine.handles import Model, Session
 from edge0.engine.load_settings import LoadConfiguration, LoadOverrides
 from edge0.engine.loaded import Input
@@ -127,7 +127,7 @@ class Runtime:
     def generate(
         self,
         input: Input,
-        overrides: GenerationOverrides | None = None,
+        overrides: Overrides | None = None,
         *,
         model: str = "",
         session: str = "",
@@ -139,7 +139,7 @@ class Runtime:
     def count_tokens(
         self,
         input: Input,
-        overrides: GenerationOverrides | None = None,
+        overrides: Overrides | None = None,
         *,
         model: str = "",
         session: str = "",

@@ -5,8 +5,8 @@ and `Never` in a resolved configuration.
 """
 
 import reprlib
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import Field, field, fields
+from collections.abc import Callable, Mapping
+from dataclasses import field, fields
 from enum import StrEnum, auto
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -62,13 +62,18 @@ FLAG = Rule("true or false", lambda value: isinstance(value, bool))
 TEXT = Rule("text that is not empty", lambda value: isinstance(value, str) and bool(value))
 
 
+class Declaration(NamedTuple):
+    rule: Rule
+    default: Any
+
+
 def setting(rule: Rule, default: object = None) -> Any:
     """A field that starts unset, and resolves to `default` if no source gives it."""
-    return field(default=None, metadata={"rule": rule, "default": default})
+    return field(default=None, metadata={Declaration: Declaration(rule, default)})
 
 
-def declared(group: "DataclassInstance | type[DataclassInstance]") -> dict[str, Field[Any]]:
-    return {entry.name: entry for entry in fields(group) if "rule" in entry.metadata}
+def declared(group: "DataclassInstance | type[DataclassInstance]") -> dict[str, Declaration]:
+    return {entry.name: entry.metadata[Declaration] for entry in fields(group) if entry.metadata}
 
 
 def given(group: "DataclassInstance") -> dict[str, Any]:
@@ -77,13 +82,9 @@ def given(group: "DataclassInstance") -> dict[str, Any]:
     for name, entry in declared(group).items():
         value = getattr(group, name)
         if value is not None and value not in ((), [], {}):
-            entry.metadata["rule"].check(name, value)
+            entry.rule.check(name, value)
             values[name] = value
     return values
-
-
-def without(values: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if name not in names}
 
 
 def resolve(
@@ -93,6 +94,6 @@ def resolve(
     values, sources = {}, {}
     for name, entry in declared(group).items():
         found = [source for source in ConfigurationSource if name in layers.get(source, ())]
-        values[name] = layers[found[0]][name] if found else entry.metadata["default"]
+        values[name] = layers[found[0]][name] if found else entry.default
         sources[name] = found[0] if found else ConfigurationSource.PLATFORM
     return values | {"sources": sources}

@@ -9,7 +9,7 @@ from pathlib import Path
 from edge0 import native
 from edge0.engine.conversation import Conversation
 from edge0.engine.gate import Gate, Ticket
-from edge0.engine.generation_settings import GenerationOverrides
+from edge0.engine.generation_settings import Overrides
 from edge0.engine.load_settings import LoadConfiguration
 from edge0.engine.loaded import LoadedModel
 from edge0.engine.loading import Blueprint, draw_up
@@ -152,7 +152,7 @@ class Store:
                 self.models.pop(name).close()
                 log.info("unloaded %s", name)
 
-    def create_session(self, model: LoadedModel, defaults: GenerationOverrides, wait: bool) -> str:
+    def create_session(self, model: LoadedModel, defaults: Overrides, wait: bool) -> str:
         model.configure(defaults)
         ids = []
 

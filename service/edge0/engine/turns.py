@@ -4,7 +4,7 @@ from edge0.engine.batch import Batch
 from edge0.engine.cancel import CancelState, CancelTokens
 from edge0.engine.conversation import Conversation
 from edge0.engine.gate import Ticket
-from edge0.engine.generation_settings import GenerationOverrides
+from edge0.engine.generation_settings import Overrides
 from edge0.engine.loaded import NO_OVERRIDES, Input, LoadedModel, Request
 from edge0.engine.reports import Progress, Totals
 from edge0.engine.results import GenerationProgress, GenerationResult, TokenCount
@@ -25,7 +25,7 @@ class Turns:
     def generate(
         self,
         input: Input,
-        overrides: GenerationOverrides | None,
+        overrides: Overrides | None,
         model: str,
         session: str,
         options: TurnOptions,
@@ -90,7 +90,7 @@ class Turns:
                 self.tokens.put_back(token)
 
     def count_tokens(
-        self, input: Input, overrides: GenerationOverrides | None, model: str, session: str
+        self, input: Input, overrides: Overrides | None, model: str, session: str
     ) -> TokenCount:
         loaded, named = self._store.find(model, session)
         request = _render(loaded, named, input, overrides, capacity=None)
@@ -121,7 +121,7 @@ def _render(
     model: LoadedModel,
     named: Conversation | None,
     input: Input,
-    overrides: GenerationOverrides | None,
+    overrides: Overrides | None,
     capacity: int | None,
 ) -> Request:
     overrides = overrides or NO_OVERRIDES
