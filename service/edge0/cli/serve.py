@@ -1,5 +1,6 @@
 """`edge0 serve`: run the gRPC server until it is told to stop."""
 
+import os
 import signal
 import sys
 from concurrent.futures import Future
@@ -7,6 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from edge0.cli.grouping import grouped
 from edge0.cli.options import LoadOptions, option, parse_size, read_key
@@ -18,10 +21,19 @@ if TYPE_CHECKING:
 _SWITCH_INTERVAL = 0.0005
 
 
+def _models(context: typer.Context, models: list[str] | None) -> list[str] | None:
+    """Commas separate the models of EDGE0_MODEL. typer would split a path at its spaces."""
+    source = context.get_parameter_source("model")
+    if source and source.name == "ENVIRONMENT":
+        return [model.strip() for model in os.environ["EDGE0_MODEL"].split(",") if model.strip()]
+    return models
+
+
 @dataclass(frozen=True)
 class ServeOptions:
     model: Annotated[
-        list[str] | None, option("model", "A model to load at start; repeatable.", metavar="MODEL")
+        list[str] | None,
+        option("model", "A model to load at start; repeatable.", metavar="MODEL", callback=_models),
     ] = None
     models_dir: Annotated[Path | None, option("models-dir", "Models that callers may load.")] = None
     lock_models: Annotated[bool, option("lock-models", "Refuse loading and unloading.")] = False

@@ -1,9 +1,11 @@
 """Between protobuf messages and the engine's dataclasses, which share their names."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import MISSING, fields
 from datetime import datetime
 from enum import StrEnum
 from functools import cache
+from itertools import islice
 from typing import Any, TypeVar
 
 from google.protobuf.message import Message
@@ -45,9 +47,13 @@ TEXT_KINDS = {
 def from_message(message: Message) -> Any:
     """The dataclass of the same name. Fields that are not set keep its defaults."""
     if isinstance(message, pb.ChatInput):
-        _check_input(message)
+        _check_size(message)
     values = {field.name: _read(field, value) for field, value in message.ListFields()}
-    return _INPUT_TYPES[message.DESCRIPTOR.name](**values)
+    kind = _INPUT_TYPES[message.DESCRIPTOR.name]
+    for name in _required(kind):
+        if name not in values:
+            raise InvalidArgumentError(f"a {kind.__name__} has no {name}; give it one", name)
+    return kind(**values)
 
 
 def to_message(kind: type[M], source: object = None, /, **values: object) -> M:
@@ -62,18 +68,20 @@ def event_message(event: OutputEvent) -> pb.GenerateResponse:
     return pb.GenerateResponse(event=to_message(pb.OutputEvent, event))
 
 
-def _check_input(chat: pb.ChatInput) -> None:
+def _check_size(chat: pb.ChatInput) -> None:
     items = len(chat.tools) + len(chat.messages)
-    for number, message in enumerate(chat.messages):
-        items += len(message.tool_calls)
-        if not message.role:
-            raise InvalidArgumentError(f"message {number} has no role; give it one", "role")
-        if items > MAX_INPUT_ITEMS:
-            break
+    items += sum(len(message.tool_calls) for message in islice(chat.messages, MAX_INPUT_ITEMS))
     if items > MAX_INPUT_ITEMS:
         raise InvalidArgumentError(
             f"the input has over {MAX_INPUT_ITEMS} messages, tools and calls; send fewer", "input"
         )
+
+
+@cache
+def _required(kind: Any) -> list[str]:
+    return [
+        field.name for field in fields(kind) if field.default is field.default_factory is MISSING
+    ]
 
 
 def _read(field: Any, value: Any) -> object:

@@ -1,5 +1,7 @@
 """From the engine's errors to gRPC statuses."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NoReturn
 
 import grpc
@@ -35,6 +37,14 @@ def as_refusal(error: Exception) -> Edge0Error:
         return error
     log_fault(error)
     return BackendError(f"the server failed with {type(error).__name__}; its log shows where")
+
+
+@contextmanager
+def refusing(context: grpc.ServicerContext) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        refuse(context, as_refusal(error))
 
 
 def refuse(context: grpc.ServicerContext, error: Edge0Error) -> NoReturn:

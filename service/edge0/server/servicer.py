@@ -11,7 +11,7 @@ from edge0.engine import Model, Runtime, query_capabilities
 from edge0.errors import RuntimeEndedError, UnsupportedError
 from edge0.server.catalog import Catalog
 from edge0.server.mapping import from_message, to_message
-from edge0.server.refusals import as_refusal, refuse
+from edge0.server.refusals import refusing
 from edge0.server.streams import Streams
 from edge0_client import edge0_pb2 as pb
 from edge0_client.edge0_pb2_grpc import Edge0Servicer
@@ -19,18 +19,14 @@ from edge0_client.edge0_pb2_grpc import Edge0Servicer
 Request = TypeVar("Request")
 Response = TypeVar("Response")
 
-_STARTING = "the server is still loading its models; retry once health says SERVING"
-
 
 def _unary(
     method: Callable[["Servicer", Request], Response],
 ) -> Callable[["Servicer", Request, ServicerContext], Response]:
     @functools.wraps(method)
     def handle(self: "Servicer", request: Request, context: ServicerContext) -> Response:
-        try:
+        with refusing(context):
             return method(self, request)
-        except Exception as error:
-            refuse(context, as_refusal(error))
 
     return handle
 
@@ -50,9 +46,9 @@ class Servicer(Edge0Servicer):
     def Generate(
         self, request: pb.GenerateRequest, context: ServicerContext
     ) -> Iterator[pb.GenerateResponse]:
-        if self.starting:
-            refuse(context, RuntimeEndedError(_STARTING))
-        return self._streams.open(request, context)
+        with refusing(context):
+            self._check_started()
+            return self._streams.open(request, context)
 
     @_unary
     def CreateCancelToken(self, _: pb.CreateCancelTokenRequest) -> pb.CreateCancelTokenResponse:
@@ -114,11 +110,15 @@ class Servicer(Edge0Servicer):
 
     # Sessions
 
-    @_unary
-    def CreateSession(self, request: pb.CreateSessionRequest) -> pb.CreateSessionResponse:
-        model = self._model(request.model)
-        session = model.create_session(from_message(request.defaults), wait=request.wait)
-        return pb.CreateSessionResponse(session=session.id)
+    def CreateSession(
+        self, request: pb.CreateSessionRequest, context: ServicerContext
+    ) -> pb.CreateSessionResponse:
+        with refusing(context):
+            model = self._model(request.model)
+            session = model.create_session(from_message(request.defaults), wait=request.wait)
+            if not context.is_active():  # the caller gave up waiting, and will never learn the id
+                session.release()
+            return pb.CreateSessionResponse(session=session.id)
 
     @_unary
     def ResetConversation(
@@ -175,7 +175,7 @@ class Servicer(Edge0Servicer):
 
     def _check_started(self) -> None:
         if self.starting:
-            raise RuntimeEndedError(_STARTING)
+            raise RuntimeEndedError("the server is still loading; retry once health says SERVING")
 
     def _check_unlocked(self) -> None:
         if self._lock_models:

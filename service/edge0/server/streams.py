@@ -101,7 +101,8 @@ class Streams:
         # gRPC never resumes the generator of a closed call, so a callback cleans up.
         if not context.add_callback(lambda: self._close(stream)):
             self._close(stream)
-        threading.Thread(target=stream.run, args=(self._runtime, self._observe)).start()
+        arguments = self._runtime, self._observe
+        threading.Thread(target=stream.run, args=arguments, name="edge0-turn").start()
         return stream.responses(context)
 
     def _close(self, stream: Stream) -> None:
