@@ -35,7 +35,7 @@ def test_logits_match_after_a_restored_checkpoint(tiny_model, family):
 
 
 @pytest.mark.parametrize(("quantize", "mean_error"), [("F16", 0.01), ("Q8_0", 0.1), ("Q4_0", 0.8)])
-@pytest.mark.parametrize("family", ["llama", "granitemoe", "qwen35moe"])
+@pytest.mark.parametrize("family", ["llama", "granitemoe", "qwen3moe"])
 def test_smaller_types_stay_close(tiny_model, family, quantize, mean_error):
     found = engine.logits(tiny_model(family, quantize), TOKENS)
     assert np.abs(found[POSITIONS] - EXPECTED[family]).mean() < mean_error
