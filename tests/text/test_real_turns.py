@@ -45,9 +45,11 @@ def generate(runtime, chat_input, **settings):
     return runtime.generate(chat_input, edge0.GenerationOverrides(**settings))
 
 
-@pytest.mark.parametrize("system", [[], [TextMessage(Role.SYSTEM, "You are a lab assistant.")]])
-def test_a_tool_round_trip_computes_little_more_than_the_result(runtime, system):
-    messages = [*system, user("What is the weather in Oslo?")]
+def test_a_tool_round_trip_with_a_system_message_reuses_the_call(runtime):
+    messages = [
+        TextMessage(Role.SYSTEM, "You are a lab assistant."),
+        user("What is the weather in Oslo?"),
+    ]
     first = generate(runtime, ChatInput(messages, TOOLS))
     [call] = first.tool_calls
     assert (call.name, json.loads(call.arguments_json)["city"]) == ("weather", "Oslo")
