@@ -43,10 +43,11 @@ def commands(page, marks):
     return COMMAND.findall(text)
 
 
-def scripts(marks):
+def scripts(mark):
+    """The pages that have Python blocks with this mark, and the example programs."""
     for page in PAGES:
-        if found := blocks(page, ("python",), marks):
-            yield pytest.param("\n".join(found), id=page.name)
+        if blocks(page, ("python",), [mark]):
+            yield pytest.param("\n".join(blocks(page, ("python",), ["", mark])), id=page.name)
     for example in sorted(ROOT.glob("examples/*.py")):
         yield pytest.param(example.read_text(), id=example.name)
 
@@ -100,7 +101,7 @@ def real_reader(tmp_path, real_model):
         yield Reader(tmp_path, server.address)
 
 
-@pytest.mark.parametrize("script", list(scripts([""])))
+@pytest.mark.parametrize("script", list(scripts("")))
 def test_python_examples_run(reader, script):
     reader.run_python(script)
 
@@ -123,7 +124,7 @@ def test_commands_have_real_options(page):
 
 
 @pytest.mark.real_model
-@pytest.mark.parametrize("script", list(scripts(["", "real_model"])))
+@pytest.mark.parametrize("script", list(scripts("real_model")))
 def test_python_examples_run_on_the_default_model(real_reader, script):
     real_reader.run_python(script)
 

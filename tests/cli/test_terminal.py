@@ -44,9 +44,9 @@ def terminal(*arguments):
     try:
         yield Terminal(ours, process)
     finally:
-        process.kill()
-        process.wait()
+        process.terminate()  # so that it removes its socket
         os.close(ours)
+        process.wait()
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from typing import Self, TypeVar, Unpack
 from edge0_client import edge0_pb2 as pb
 from edge0_client.errors import ParseError
 from edge0_client.link import Link
-from edge0_client.options import ToolLike, TurnOptions, build, generation_overrides, tool_choice
+from edge0_client.options import M, ToolLike, TurnOptions, build, generation_overrides, tool_choice
 from edge0_client.session import Session
 from edge0_client.shapes import Shape
 from edge0_client.tools import Toolbox
@@ -29,13 +29,12 @@ class AsyncChat:
     def __init__(
         self,
         link: Link,
-        system: str | None = None,
-        *,
-        model: str = "",
-        tools: Iterable[ToolLike] = (),
-        messages: Iterable[pb.TextMessage] = (),
-        session: bool = False,
-        **defaults: Unpack[TurnOptions],
+        system: str | None,
+        model: str,
+        tools: Iterable[ToolLike],
+        messages: Iterable[pb.TextMessage],
+        session: bool,
+        defaults: TurnOptions,
     ) -> None:
         self.messages = [*_said(pb.ROLE_SYSTEM, system), *messages]
         header = (CONVERSATION_HEADER, secrets.token_hex(16))  # a balancer hashes it
@@ -56,13 +55,10 @@ class AsyncChat:
             if self._turn and self._turn is not turn:
                 await self._turn.close()
             self._turn = turn
-            return pb.GenerateRequest(
-                model=self._model,
-                input=self._input(question, options),
-                overrides=self._overrides(options),
-                wait=self._link.wait,
-                report_progress=bool(options.get("on_progress")),
-            )
+            request = self._request(pb.GenerateRequest, question, options)
+            request.wait = self._link.wait
+            request.report_progress = bool(options.get("on_progress"))
+            return request
 
         return AsyncTurn(
             self._link, self._session, options, prepare, lambda end: self._record(question, end)
@@ -114,12 +110,7 @@ class AsyncChat:
         self, text: str | None = None, **options: Unpack[TurnOptions]
     ) -> pb.CountTokensResponse:
         """The size of the turn that `send` would run, and how much of it would be reused."""
-        options = self._defaults | options
-        request = pb.CountTokensRequest(
-            model=self._model,
-            input=self._input(_said(pb.ROLE_USER, text), options),
-            overrides=self._overrides(options),
-        )
+        request = self._request(pb.CountTokensRequest, _said(pb.ROLE_USER, text), options)
 
         async def count() -> pb.CountTokensResponse:
             async with self._session.use() as request.session:
@@ -131,12 +122,7 @@ class AsyncChat:
         self, text: str | None = None, **options: Unpack[TurnOptions]
     ) -> pb.RenderPromptResponse:
         """The prompt that the model would see."""
-        options = self._defaults | options
-        request = pb.RenderPromptRequest(
-            model=self._model,
-            input=self._input(_said(pb.ROLE_USER, text), options),
-            overrides=self._overrides(options),
-        )
+        request = self._request(pb.RenderPromptRequest, _said(pb.ROLE_USER, text), options)
         return await self._link.call(request, pb.RenderPromptResponse)
 
     async def stop(self) -> None:
@@ -162,17 +148,17 @@ class AsyncChat:
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
 
-    def _input(self, question: list[pb.TextMessage], options: TurnOptions) -> pb.ChatInput:
-        return build(
+    def _request(self, kind: type[M], question: list[pb.TextMessage], options: TurnOptions) -> M:
+        options = TurnOptions(template_date=self._date or None) | self._defaults | options
+        conversation = build(
             pb.ChatInput,
             messages=self.messages + question,
             tools=self._tools.definitions,
             tool_choice=tool_choice(options),
             parallel_tool_calls=options.get("parallel_tool_calls"),
         )
-
-    def _overrides(self, options: TurnOptions) -> pb.GenerationOverrides:
-        return generation_overrides(TurnOptions(template_date=self._date or None) | options)
+        overrides = generation_overrides(options)
+        return build(kind, model=self._model, input=conversation, overrides=overrides)
 
     def _record(self, question: list[pb.TextMessage], result: pb.GenerationResult) -> None:
         if result.stop_reason == pb.STOP_REASON_CANCELLED and not result.text:

@@ -48,15 +48,7 @@ class AsyncClient:
         **defaults: Unpack[TurnOptions],
     ) -> AsyncChat:
         """A new conversation. With `session`, it reserves state on the server until it closes."""
-        return AsyncChat(
-            self._link,
-            system,
-            model=model,
-            tools=tools,
-            messages=messages,
-            session=session,
-            **defaults,
-        )
+        return AsyncChat(self._link, system, model, tools, messages, session, defaults)
 
     async def is_live(self) -> bool:
         """Whether the server answers. Raises UnavailableError if it cannot be reached."""

@@ -57,11 +57,11 @@ class _Screen:
         if event.kind != self._kind:
             self.end_line()
             self._kind = event.kind
+        self._in_line = not event.text.endswith("\n")  # first: Ctrl-C may come at any point
         if event.kind == pb.OUTPUT_KIND_ANSWER:
             print(plain(event.text), end="", flush=True)
         else:
             note(event.text, end="")
-        self._in_line = not event.text.endswith("\n")
 
     def end_line(self) -> None:
         if self._showing_progress:
