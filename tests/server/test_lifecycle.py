@@ -79,7 +79,9 @@ def test_a_turn_that_outlasts_the_drain_is_cancelled(start, endless, cleanup):
     assert result_of(running).cancel_cause == pb.CANCEL_CAUSE_SHUTDOWN
 
 
-@pytest.mark.parametrize("name", ["write_timeout", "drain_timeout", "max_request_bytes"])
+@pytest.mark.parametrize(
+    "name", ["write_timeout", "stream_interval", "drain_timeout", "max_request_bytes"]
+)
 @pytest.mark.parametrize("value", [-1, float("nan"), 2**40])
 def test_a_limit_out_of_range_is_refused_by_name(name, value):
     with pytest.raises(InvalidArgumentError, match=name):

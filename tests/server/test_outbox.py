@@ -1,14 +1,16 @@
+from concurrent.futures import ThreadPoolExecutor, wait
+
 import pytest
 
 from edge0.errors import BackendError
-from edge0.server.outbox import CAPACITY, Outbox
+from edge0.server.outbox import CAPACITY, Outbox, Pace
 from edge0.text.messages import OutputEvent, OutputKind
 
 ANSWER, REASONING = OutputKind.ANSWER, OutputKind.REASONING
 
 
 def filled(events, cancelled=False):
-    outbox = Outbox(write_timeout=0.001, cancelled=lambda: cancelled)
+    outbox = Outbox(Pace(write_timeout=0.001), cancelled=lambda: cancelled)
     for event in events:
         outbox.put(event)
     return outbox
@@ -29,6 +31,20 @@ def test_only_adjacent_text_of_one_kind_is_joined():
 
 def test_text_goes_out_without_waiting_for_more():
     assert next(iter(filled([OutputEvent(ANSWER, "a")]))).text == "a"
+
+
+def test_an_interval_gathers_text_but_delays_neither_the_start_nor_the_end():
+    outbox = Outbox(Pace(write_timeout=1, interval=3600), cancelled=lambda: False)
+    items = iter(outbox)
+    outbox.put(OutputEvent(ANSWER, "a"))
+    assert next(items).text == "a"
+    with ThreadPoolExecutor() as reader:
+        following = reader.submit(next, items)
+        outbox.put(OutputEvent(ANSWER, "b"))
+        wait([following], timeout=0.05)
+        outbox.put(OutputEvent(ANSWER, "c"))
+        outbox.close()
+        assert following.result().text == "bc"
 
 
 def test_a_full_buffer_fails_at_the_write_timeout():

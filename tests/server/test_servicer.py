@@ -6,6 +6,7 @@ import pytest
 
 from edge0.engine import Runtime, RuntimeOptions
 from edge0.server.catalog import Catalog
+from edge0.server.outbox import Pace
 from edge0.server.servicer import Servicer
 from edge0.server.streams import Streams
 from edge0_client import edge0_pb2 as pb
@@ -23,7 +24,7 @@ def runtime(greeter, endless):
 
 @pytest.fixture
 def server(runtime):
-    servicer = Servicer(runtime, Catalog(None), Streams(runtime, 30, lambda outcome: None))
+    servicer = Servicer(runtime, Catalog(None), Streams(runtime, Pace(30), lambda outcome: None))
     service = pb.DESCRIPTOR.services_by_name["Edge0"]
     return grpc_testing.server_from_dictionary({service: servicer}, grpc_testing.strict_real_time())
 

@@ -119,11 +119,11 @@ def test_an_unknown_service_has_no_health(start):
 
 
 def test_keepalives_do_not_end_a_silent_call(start, endless):
-    caller = start(endless, write_timeout=60)
+    caller = start(endless)
+    pings = {"grpc.keepalive_time_ms": 300, "grpc.http2.max_pings_without_data": 0}
     with connect(caller.server.address, SMALL_WINDOW) as stalling:
         _running = stalling.start()
-        pings = {"grpc.keepalive_time_ms": 600, "grpc.http2.max_pings_without_data": 0}
-        with connect(caller.server.address, pings | {"grpc.http2.bdp_probe": 0}) as pinging:
-            # By default, gRPC hangs up at the fourth ping.
-            failed = failure(pinging.ask, wait=True, timeout=3)
+        with connect(caller.server.address, pings | SMALL_WINDOW) as pinging:
+            # With its default settings, gRPC hangs up after three to four seconds.
+            failed = failure(pinging.ask, wait=True, timeout=5)
     assert failed.code() is grpc.StatusCode.DEADLINE_EXCEEDED

@@ -50,6 +50,9 @@ class ServeOptions:
     write_timeout: Annotated[
         float | None, option("write-timeout", "Seconds that a reader may stall.")
     ] = None
+    stream_interval: Annotated[
+        float | None, option("stream-interval", "Seconds to gather text between messages.")
+    ] = None
     session_idle_timeout: Annotated[
         float, option("session-idle-timeout", "Seconds until an idle session is released.")
     ] = 1800
@@ -68,7 +71,7 @@ class ServeOptions:
 
         limits = {
             name: value
-            for name in ("write_timeout", "drain_timeout", "max_request_bytes")
+            for name in ("write_timeout", "stream_interval", "drain_timeout", "max_request_bytes")
             if (value := getattr(self, name)) is not None
         }
         return ServerOptions(

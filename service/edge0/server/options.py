@@ -21,10 +21,12 @@ class ServerOptions:
     tls_client_ca: Path | None = None
     metrics_listen: str | None = None
     write_timeout: float = 30
+    stream_interval: float = 0
     drain_timeout: float = 8  # inside the 10 seconds that Docker allows a container to stop
     max_request_bytes: int = 16 << 20
 
     def __post_init__(self) -> None:
         number(0.001, 1e9).check("write_timeout", self.write_timeout)
+        number(0, 1).check("stream_interval", self.stream_interval)
         number(0, 1e9).check("drain_timeout", self.drain_timeout)
         integer(1).check("max_request_bytes", self.max_request_bytes)

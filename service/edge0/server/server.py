@@ -19,6 +19,7 @@ from edge0.server.catalog import Catalog
 from edge0.server.health import EDGE0_SERVICE, HEALTH_SERVICE, MAX_WATCHES, Health
 from edge0.server.log import log
 from edge0.server.options import ServerOptions
+from edge0.server.outbox import Pace
 from edge0.server.servicer import Servicer
 from edge0.server.streams import MAX_UNREAD, Outcome, Streams
 from edge0_client.edge0_pb2_grpc import add_Edge0Servicer_to_server
@@ -31,7 +32,7 @@ _PARTING_SECONDS = 2.0  # for callers to read their results, and for a pull to t
 
 _CHANNEL_OPTIONS = {
     "grpc.so_reuseport": 0,  # or a second server would silently share the port
-    "grpc.http2.min_ping_interval_without_data_ms": 500,  # a long prefill is silent
+    "grpc.http2.min_ping_interval_without_data_ms": 100,  # a long prefill is silent
     "grpc.keepalive_permit_without_calls": 1,
     "grpc.keepalive_time_ms": 20_000,  # finds callers whose machine has gone
     "grpc.keepalive_timeout_ms": 20_000,
@@ -53,7 +54,8 @@ class Server:
         with ExitStack() as resources:
             self.runtime = resources.enter_context(Runtime(options.runtime))
             self.metrics = self._open_metrics(resources)
-            streams = Streams(self.runtime, options.write_timeout, self._observe)
+            pace = Pace(options.write_timeout, options.stream_interval)
+            streams = Streams(self.runtime, pace, self._observe)
             self._servicer = Servicer(self.runtime, self._catalog, streams, options.lock_models)
             self._servicer.starting = True
             self._grpc = self._create_grpc_server(resources)

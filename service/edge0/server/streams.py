@@ -9,7 +9,7 @@ from edge0.engine import CancelToken, GenerationProgress, GenerationResult, Runt
 from edge0.errors import Edge0Error
 from edge0.server.log import log_turn
 from edge0.server.mapping import error_message, event_message, from_message, to_message
-from edge0.server.outbox import Outbox
+from edge0.server.outbox import Outbox, Pace
 from edge0.server.refusals import RETRYABLE, as_refusal, refuse
 from edge0_client import edge0_pb2 as pb
 
@@ -19,13 +19,13 @@ Outcome = GenerationResult | Edge0Error
 
 
 class Stream:
-    def __init__(self, request: pb.GenerateRequest, write_timeout: float) -> None:
+    def __init__(self, request: pb.GenerateRequest, pace: Pace) -> None:
         self.outcome: Outcome | None = None
         self._request = request
         self._token = CancelToken()
         self._accepted = False  # until then, the token may be another turn's
         self._abandoned = False
-        self._outbox = Outbox(write_timeout, lambda: self._token.cancelled)
+        self._outbox = Outbox(pace, lambda: self._token.cancelled)
 
     def run(self, runtime: Runtime, observe: Callable[[Outcome], None]) -> None:
         try:
@@ -84,11 +84,9 @@ class Stream:
 class Streams:
     """The Generate calls that are open."""
 
-    def __init__(
-        self, runtime: Runtime, write_timeout: float, observe: Callable[[Outcome], None]
-    ) -> None:
+    def __init__(self, runtime: Runtime, pace: Pace, observe: Callable[[Outcome], None]) -> None:
         self._runtime = runtime
-        self._write_timeout = write_timeout
+        self._pace = pace
         self._observe = observe
         self._open: dict[Stream, grpc.ServicerContext] = {}  # oldest first
 
@@ -96,7 +94,7 @@ class Streams:
         self, request: pb.GenerateRequest, context: grpc.ServicerContext
     ) -> Iterator[pb.GenerateResponse]:
         self._drop_unread()
-        stream = Stream(request, self._write_timeout)
+        stream = Stream(request, self._pace)
         self._open[stream] = context
         # gRPC never resumes the generator of a closed call, so a callback cleans up.
         if not context.add_callback(lambda: self._close(stream)):
