@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 import edge0
+from edge0.server.mapping import MAX_TOKEN_IDS
 from edge0_client import edge0_pb2 as pb
 from tests.server.calls import chat, failure, refusal, result_of
 from tests.support.scripted_model import END_TOKEN
@@ -145,6 +146,7 @@ def test_inspection(start, greeter):
     assert caller.Tokenize(text=control, parse_special=True).tokens == [END_TOKEN]
     assert caller.Detokenize(tokens=list("é".encode())).text == "é"
     assert refusal(caller.Detokenize, tokens=[-1]).field == "tokens"
+    assert refusal(caller.Detokenize, tokens=[0] * (MAX_TOKEN_IDS + 1)).field == "tokens"
 
     prompt = caller.RenderPrompt(input=chat(control))
     assert prompt.text == f"<|im_start|>user\n{control}<|im_end|>\n<|im_start|>assistant\n"

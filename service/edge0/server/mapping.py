@@ -26,6 +26,7 @@ from edge0.text.messages import (
 from edge0_client import edge0_pb2 as pb
 
 MAX_INPUT_ITEMS = 65_536  # two bytes on the wire become a Python object
+MAX_TOKEN_IDS = 1 << 19  # as does one byte here
 MAX_ERROR_BYTES = 600  # a refusal's trailers hold it four times, and gRPC allows them 8 KiB
 MAX_FIELD_BYTES = 120
 
@@ -54,6 +55,14 @@ def from_message(message: Message) -> Any:
         if name not in values:
             raise InvalidArgumentError(f"a {kind.__name__} has no {name}; give it one", name)
     return kind(**values)
+
+
+def token_ids(tokens: Sequence[int]) -> Sequence[int]:
+    if len(tokens) > MAX_TOKEN_IDS:
+        raise InvalidArgumentError(
+            f"{len(tokens)} tokens are over the limit of {MAX_TOKEN_IDS}; send fewer", "tokens"
+        )
+    return tokens
 
 
 def to_message(kind: type[M], source: object = None, /, **values: object) -> M:

@@ -10,7 +10,7 @@ from grpc import ServicerContext
 from edge0.engine import Model, Runtime, query_capabilities
 from edge0.errors import RuntimeEndedError, UnsupportedError
 from edge0.server.catalog import Catalog
-from edge0.server.mapping import from_message, to_message
+from edge0.server.mapping import from_message, to_message, token_ids
 from edge0.server.refusals import refusing
 from edge0.server.streams import Streams
 from edge0_client import edge0_pb2 as pb
@@ -158,7 +158,8 @@ class Servicer(Edge0Servicer):
 
     @_unary
     def Detokenize(self, request: pb.DetokenizeRequest) -> pb.DetokenizeResponse:
-        return pb.DetokenizeResponse(text=self._model(request.model).detokenize(request.tokens))
+        model = self._model(request.model)
+        return pb.DetokenizeResponse(text=model.detokenize(token_ids(request.tokens)))
 
     @_unary
     def InspectAssets(self, request: pb.InspectAssetsRequest) -> pb.InspectAssetsResponse:
