@@ -25,8 +25,9 @@ class Edge0Error(Exception):
     category: ClassVar[ErrorCategory]
 
     def __init__(self, message: str, field: str = "") -> None:
-        super().__init__(message)
-        self.message = message
+        # Messages quote files and callers, whose text must not break a line or drive a terminal.
+        self.message = "".join(each if each.isprintable() else repr(each)[1:-1] for each in message)
+        super().__init__(self.message)
         self.field = field
 
 

@@ -59,3 +59,10 @@ def test_drafting_layers_are_left_out(parts):
     tensors["blk.4.nextn.enorm.weight"] = tensors["output_norm.weight"]
     assert build_graph(metadata, tensors).recurrent
     assert trained_context(metadata) == 4096
+
+
+def test_a_name_from_the_file_stays_on_one_printable_line(parts):
+    metadata, tensors = parts("llama")
+    with pytest.raises(IncompatibleError) as refusal:
+        build_graph(metadata, tensors | {"a\r\n\x1b[2J温": tensors["output_norm.weight"]})
+    assert r"a\r\n\x1b[2J温" in str(refusal.value)
