@@ -9,9 +9,9 @@ from edge0.text.rules import check_limit
 from edge0.text.tokenizer import Tokenizer
 from edge0.text.tools import Schema
 
-# Bounded whitespace keeps a weak model from padding forever. The rest keeps a schema from asking
-# llguidance to approximate it.
-_JSON_OPTIONS = {"whitespace_pattern": r"[ \n\t]{1,24}", "lenient": False, "coerce_one_of": False}
+# One space, or a new line and its indent, keeps a reluctant model from padding. The rest keeps a
+# schema from asking llguidance to approximate it.
+_JSON_OPTIONS = {"whitespace_pattern": r" |\n[ \t]{0,24}", "lenient": False, "coerce_one_of": False}
 # Else llguidance spells out all the text that a grammar forces, be it gigabytes, in one step.
 _NO_FORCING = '%llguidance {"no_forcing": true}'
 MAX_GRAMMAR_LENGTH = 1 << 20
