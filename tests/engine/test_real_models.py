@@ -51,9 +51,10 @@ def test_smollm3_thinks_and_then_answers(load):
     following = session.count_tokens([*question, reply(result), user("And 3 + 4?")])
     assert following.computed_tokens < 30
 
-    settings = Overrides(json_schema=json.dumps(SCHEMAS[1]), thinking_budget=12, max_tokens=60)
+    settings = Overrides(json_schema=json.dumps(SCHEMAS[1]), thinking_budget=12, max_tokens=160)
     constrained = session.generate(question, settings)
     assert constrained.reasoning
+    assert constrained.stop_reason is StopReason.END_OF_GENERATION
     jsonschema.validate(json.loads(constrained.text), SCHEMAS[1])
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Generic, Literal, Never, Self, get_args
+from typing import Any, Generic, Literal, Never, Self, get_args
 
 from edge0.engine.settings import (
     TEXT,
@@ -65,7 +65,9 @@ class ModelOptions:
         for name, value in entries.items():
             one_of(*known).check("model_options", name)
             known[name].rule.check(name, value)
-        options = cls(**{name: entries.get(name, each.default) for name, each in known.items()})
+        values: dict[str, Any] = {name: each.default for name, each in known.items()}
+        values.update(entries)
+        options = cls(**values)
         if options.experts == "resident" and options.expert_slots:
             raise InvalidArgumentError(
                 "expert_slots contradicts experts=resident; give only one", "expert_slots"
