@@ -23,6 +23,7 @@ def run_python(code, *arguments):
 def test_names(tiny_model, checkpoint):
     assert model_name(str(tiny_model("llama"))) == "llama"
     assert model_name(f"{checkpoint}/") == "tiny-1.5"
+    assert model_name("x" * 9999) == "x" * 9999
     assert model_name("lab/tiny-1.5:Q4_0") == "lab/tiny-1.5:Q4_0"
 
 

@@ -39,7 +39,7 @@ def model_name(model: str) -> str:
     if _hub_name(model):
         return model
     path = Path(os.path.abspath(model))  # noqa: PTH100 (a link keeps its own name)
-    return path.name if path.is_dir() else path.stem
+    return path.name if os.path.isdir(path) else path.stem  # noqa: PTH112 (never raises)
 
 
 def locate(model: str, cache_dir: Path | None = None, progress: Progress | None = None) -> Path:
