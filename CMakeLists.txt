@@ -25,7 +25,8 @@ include(cmake/kernels.cmake)
 find_package(Threads REQUIRED)
 
 file(GLOB core_sources CONFIGURE_DEPENDS
-     engine_native/*.cpp engine_native/cpu/*.cpp engine_native/experts/*.cpp)
+     engine_native/*.cpp engine_native/cpu/*.cpp engine_native/experts/*.cpp
+     engine_native/stock/*.cpp)
 add_library(edge0 STATIC ${core_sources})
 add_library(edge0::edge0 ALIAS edge0)
 target_compile_features(edge0 PUBLIC cxx_std_17)

@@ -37,6 +37,7 @@ set(GGML_LLAMAFILE OFF)
 set(GGML_CPU_REPACK OFF)
 set(GGML_CUDA_GRAPHS ON)
 set(GGML_CUDA_NCCL OFF)
+set(GGML_CUDA_FA_QUANTS f16-f16 CACHE STRING "The only type of cache that we use")
 set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
 add_subdirectory("${ggml_source}" "${PROJECT_BINARY_DIR}/ggml" EXCLUDE_FROM_ALL SYSTEM)
 

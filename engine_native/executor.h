@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cancel_flag.h"
+#include "common_state.h"
 #include "experts/activity.h"
 
 namespace edge0 {
@@ -55,6 +56,12 @@ class Executor {
   // A row of the last step's outputs, in system memory.
   virtual const float* logits(int row) const = 0;
   virtual ExpertActivity expert_activity() const = 0;
+};
+
+// An executor on one device, whose states can be handed over to another.
+class DeviceExecutor : public Executor {
+ public:
+  virtual void exchange(StateMemory& memory, const Exchange& exchange) = 0;
 };
 
 }  // namespace edge0

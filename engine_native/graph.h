@@ -151,6 +151,7 @@ class Graph {
 
   const std::vector<Operation>& operations() const { return operations_; }
   const Operation& producer(Value value) const { return operations_[producers_[value.id]]; }
+  int index_of(const Operation& operation) const { return &operation - operations_.data(); }
   int value_count() const { return producers_.size(); }
   Value logits() const { return operations_.back().results.back(); }
 

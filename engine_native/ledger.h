@@ -26,6 +26,7 @@ inline constexpr std::array kPurposeNames{
 
 struct BytesByPurpose : std::array<size_t, kPurposeNames.size()> {
   size_t& of(Purpose purpose) { return (*this)[static_cast<size_t>(purpose)]; }
+  size_t of(Purpose purpose) const { return (*this)[static_cast<size_t>(purpose)]; }
 };
 
 struct DeviceUsage {

@@ -2,6 +2,8 @@
 
 #include "cpu/cpu_executor.h"
 #include "error.h"
+#include "hand_over.h"
+#include "stock/stock_executor.h"
 
 namespace edge0 {
 namespace {
@@ -25,11 +27,27 @@ void validate(const Graph& graph, const ModelOptions& options) {
   if (!options.prefill_device.empty()) find_device(options.prefill_device);
 }
 
+bool has_own_kernels(const ModelOptions& options) {
+  return !options.stock_kernels && options.device == cpu_device().name;
+}
+
+ModelOptions for_prefill(ModelOptions options) {
+  options.device = options.prefill_device;
+  options.stock_kernels = true;
+  return options;
+}
+
 }  // namespace
 
 BytesByPurpose plan_memory(const Graph& graph, const ModelOptions& options) {
   validate(graph, options);
-  return cpu::plan_memory(graph, options);
+  const auto plan = has_own_kernels(options) ? cpu::plan_memory : stock::plan_memory;
+  BytesByPurpose bytes = plan(graph, options);
+  if (options.prefill_device.empty()) return bytes;
+  const BytesByPurpose replica = stock::plan_memory(graph, for_prefill(options));
+  for (size_t purpose = 0; purpose < bytes.size(); ++purpose) bytes[purpose] += replica[purpose];
+  bytes.of(Purpose::kTransfer) += hand_over_bytes(graph);
+  return bytes;
 }
 
 Model::Model(std::shared_ptr<Ledger> ledger, const Graph& graph, const ModelOptions& options,
@@ -38,7 +56,12 @@ Model::Model(std::shared_ptr<Ledger> ledger, const Graph& graph, const ModelOpti
       vocabulary_(graph.vocabulary()),
       state_versions_(graph.recurrent() ? options.state_versions() : 0) {
   validate(graph, options);
-  executor_ = cpu::load(std::move(ledger), graph, options, cancel);
+  const auto load = has_own_kernels(options) ? cpu::load : stock::load;
+  auto decoder = load(ledger, graph, options, cancel);
+  executor_ = options.prefill_device.empty()
+                  ? std::move(decoder)
+                  : hand_over(ledger, graph, std::move(decoder),
+                              stock::load(ledger, graph, for_prefill(options), cancel));
 }
 
 State Model::create_state() const {

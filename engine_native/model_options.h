@@ -13,7 +13,7 @@ struct ModelOptions {
   int threads = 1;
   int prefill_threads = 1;
   std::string device = "CPU";
-  std::string prefill_device;  // empty: the same device
+  std::string prefill_device;  // runs GGML's own operations; empty: `device` prefills too
   int expert_slots = 0;        // for each layer; 0: all experts are resident
   ExpertRead expert_read = ExpertRead::kAuto;
   int checkpoints = 0;         // of recurrent state, for each State

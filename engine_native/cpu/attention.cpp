@@ -36,6 +36,22 @@ class AttentionNode {
     });
   }
 
+  void operator()(std::byte* state, const Exchange& exchange) const {
+    const int padded = padded_head(size_);
+    for (int head = 0; head < op_.key_heads; ++head) {
+      for (int unit = 0; unit < exchange.count; ++unit) {
+        const int position = exchange.first + unit, place = position % kernels::kSpan;
+        uint16_t* keys = cache_.in(state)[head] + size_t{2} * size_ * (position - place);
+        uint16_t* values = keys + (kernels::kSpan + place) * size_;
+        auto* common = reinterpret_cast<uint16_t*>(exchange.common + unit * unit_bytes(op_));
+        for (int i = 0; i < size_; ++i) {
+          exchange.copy(keys[i * kernels::kSpan + place], common[head * padded + i]);
+          exchange.copy(values[i], common[(op_.key_heads + head) * padded + i]);
+        }
+      }
+    }
+  }
+
  private:
   // Some tokens, and some query heads of one key head, which read its cache together.
   struct Tile {
@@ -139,7 +155,9 @@ class AttentionNode {
 }  // namespace
 
 Node lower(const op::Attention& attention, const Operation& operation, Planner& planner) {
-  return AttentionNode(attention, operation, planner);
+  const AttentionNode node(attention, operation, planner);
+  planner.exchangers[planner.graph.index_of(operation)] = node;
+  return node;
 }
 
 // A row holds the cosines of the pairs' angles, then the sines.

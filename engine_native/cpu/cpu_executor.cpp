@@ -24,7 +24,7 @@ size_t all_scratch_bytes(const Plan& plan, const ModelOptions& options) {
   return plan.scratch_bytes() + most_threads(options) * plan.thread_bytes();
 }
 
-class CpuExecutor : public Executor {
+class CpuExecutor : public DeviceExecutor {
  public:
   CpuExecutor(std::shared_ptr<Ledger> ledger, const Graph& graph, const ModelOptions& options,
               const CancelFlag* cancel)
@@ -57,6 +57,10 @@ class CpuExecutor : public Executor {
                {scratch_.data() + plan_.scratch_bytes(), plan_.thread_bytes()},
                pool_,
                step.is_prefill() ? options_.prefill_threads : options_.threads});
+  }
+
+  void exchange(StateMemory& memory, const Exchange& exchange) override {
+    plan_.exchange(static_cast<HostState&>(memory).data(), exchange);
   }
 
   const float* logits(int row) const override { return values_.back()[row]; }
@@ -94,8 +98,8 @@ BytesByPurpose plan_memory(const Graph& graph, const ModelOptions& options) {
   return bytes;
 }
 
-std::unique_ptr<Executor> load(std::shared_ptr<Ledger> ledger, const Graph& graph,
-                               const ModelOptions& options, const CancelFlag* cancel) {
+std::unique_ptr<DeviceExecutor> load(std::shared_ptr<Ledger> ledger, const Graph& graph,
+                                     const ModelOptions& options, const CancelFlag* cancel) {
   return std::make_unique<CpuExecutor>(std::move(ledger), graph, options, cancel);
 }
 

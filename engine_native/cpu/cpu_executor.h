@@ -12,7 +12,7 @@ namespace edge0::cpu {
 
 BytesByPurpose plan_memory(const Graph& graph, const ModelOptions& options);
 
-std::unique_ptr<Executor> load(std::shared_ptr<Ledger> ledger, const Graph& graph,
-                               const ModelOptions& options, const CancelFlag* cancel);
+std::unique_ptr<DeviceExecutor> load(std::shared_ptr<Ledger> ledger, const Graph& graph,
+                                     const ModelOptions& options, const CancelFlag* cancel);
 
 }  // namespace edge0::cpu

@@ -32,6 +32,21 @@ class DeltaRuleNode {
     for_each_head(frame, op_.value_heads(), &DeltaRuleNode::recur);
   }
 
+  // Versions go one at a time.
+  void operator()(std::byte* state, const Exchange& exchange) const {
+    float* common = reinterpret_cast<float*>(exchange.common);
+    for (size_t i = 0; i < tails_.stride; ++i) {
+      exchange.copy(tails_.in(state)[exchange.first][i], *common++);
+    }
+    constexpr int kStrip = kernels::kHeadMultiple;
+    for (int column = 0; column < op_.value_heads() * op_.value_size(); ++column) {
+      float* strip =
+          matrices_.in(state)[exchange.first] + (column - column % kStrip) * op_.key_size;
+      for (int i = 0; i < op_.key_size; ++i)
+        exchange.copy(strip[i * kStrip + column % kStrip], *common++);
+    }
+  }
+
  private:
   using Phase = void (DeltaRuleNode::*)(const Frame&, const Segment&, int head,
                                         float* scratch) const;
@@ -129,7 +144,9 @@ class DeltaRuleNode {
 }  // namespace
 
 Node lower(const op::DeltaRule& rule, const Operation& operation, Planner& planner) {
-  return DeltaRuleNode(rule, operation, planner);
+  const DeltaRuleNode node(rule, operation, planner);
+  planner.exchangers[planner.graph.index_of(operation)] = node;
+  return node;
 }
 
 }  // namespace edge0::cpu

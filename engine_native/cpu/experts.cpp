@@ -1,6 +1,5 @@
 // Routed experts. Tokens are grouped by expert, experts run in whatever order they become ready,
 // and each token adds its results in the router's order, so that order changes nothing.
-#include <numeric>
 #include <optional>
 
 #include "cpu/gated_mlp.h"
@@ -8,12 +7,6 @@
 
 namespace edge0::cpu {
 namespace {
-
-// A use is one of a token's choices, numbered token * used + rank.
-struct Choices {
-  std::vector<int> experts;
-  std::vector<float> weights;
-};
 
 class Router {
  public:
@@ -65,25 +58,6 @@ class Predictor {
   Forecast forecast_;
   Router router_;
   Place<float> normed_;
-};
-
-// The uses, sorted by expert.
-struct UsesByExpert {
-  std::vector<int> starts;  // by expert, and one more
-  std::vector<int> uses, tokens;
-
-  UsesByExpert(const op::Experts& layer, const std::vector<int>& choices)
-      : starts(layer.count() + 1), uses(choices.size()), tokens(choices.size()) {
-    for (int expert : choices) ++starts[expert];
-    std::partial_sum(starts.begin(), starts.end(), starts.begin());
-    for (int use = static_cast<int>(choices.size()) - 1; use >= 0; --use) {
-      const int place = --starts[choices[use]];
-      uses[place] = use;
-      tokens[place] = use / layer.used;
-    }
-  }
-
-  int count(int expert) const { return starts[expert + 1] - starts[expert]; }
 };
 
 class ExpertsNode {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 #include <vector>
 
 #include "arithmetic.h"
@@ -56,13 +57,17 @@ class Arena {
   size_t used_ = 0, size_ = 0;
 };
 
+// Converts between a node's state and the common layout.
+using Exchanger = std::function<void(std::byte* state, const Exchange&)>;
+
 struct Planner {
   const Graph& graph;
   const ModelOptions& options;
-  Arena scratch{};                  // a node's own while it runs
-  Arena state{};                    // in each session's memory
-  size_t thread_bytes = 0;          // scratch for each thread
-  std::vector<Value> also_reads{};  // by the node being built, beside its operation's inputs
+  Arena scratch{};                        // a node's own while it runs
+  Arena state{};                          // in each session's memory
+  size_t thread_bytes = 0;                // scratch for each thread
+  std::vector<Value> also_reads{};        // by the node being built, beside its operation's inputs
+  std::map<int, Exchanger> exchangers{};  // by operation
 
   int most_rows(Value value) const {
     return value.outputs_only ? options.step_outputs : options.step_rows;

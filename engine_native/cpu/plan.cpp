@@ -39,6 +39,7 @@ Plan::Plan(const Graph& graph, const ModelOptions& options) {
   scratch_bytes_ = planner.scratch.size();
   thread_bytes_ = planner.thread_bytes;
   state_bytes_ = planner.state.size();
+  exchangers_ = std::move(planner.exchangers);
 }
 
 std::vector<Rows<float>> Plan::allocate() {

@@ -22,6 +22,9 @@ class Plan {
   // Takes activation_bytes, which the caller has had admitted, and returns each value's rows.
   std::vector<Rows<float>> allocate();
   void run(const Frame& frame) const;
+  void exchange(std::byte* state, const Exchange& exchange) const {
+    exchangers_.at(exchange.operation)(state, exchange);
+  }
 
  private:
   ggml_context_ptr context_;
@@ -29,6 +32,7 @@ class Plan {
   ggml_gallocr_ptr allocator_;
   std::vector<ggml_tensor*> tensors_;  // by value
   std::vector<Node> nodes_;
+  std::map<int, Exchanger> exchangers_;
   size_t activation_bytes_ = 0, scratch_bytes_, thread_bytes_, state_bytes_;
 };
 

@@ -7,8 +7,6 @@
 namespace edge0 {
 namespace {
 
-// Enough reads in flight to keep a solid-state drive busy.
-constexpr int kThreads = 6;
 constexpr auto kLongestSleep = std::chrono::milliseconds(5);
 
 // A matrix lies at its offset within a block of the file, so that direct reads need no copy.
@@ -22,9 +20,9 @@ size_t ExpertReader::buffer_bytes(const MlpWeights& stacks) {
   return room_for(*stacks.gate) + room_for(*stacks.up) + room_for(*stacks.down);
 }
 
-ExpertReader::ExpertReader(ExpertRead mode) : policy_(mode) {
+ExpertReader::ExpertReader(ExpertRead mode, ExpertRelay* relay) : policy_(mode), relay_(relay) {
   try {
-    for (int i = 0; i < kThreads; ++i) threads_.emplace_back([this] { serve(); });
+    for (int i = 0; i < kThreads; ++i) threads_.emplace_back([this, i] { serve(i); });
   } catch (...) {
     stop();
     throw;
@@ -49,7 +47,8 @@ void ExpertReader::fill(Buffer& buffer, const MlpWeights& stacks, int expert) {
     std::byte* room = buffer.memory;
     for (const Tensor* stack : {stacks.gate.get(), stacks.up.get(), stacks.down.get()}) {
       const size_t size = stack->matrix_bytes(), offset = stack->offset + expert * size;
-      queue_.push_back({&buffer, stack->file.get(), offset, size, room + offset % File::kBlock});
+      queue_.push_back(
+          {&buffer, stack->file.get(), offset, size, room + (relay_ ? 0 : offset % File::kBlock)});
       buffer.matrices_[buffer.pending_++] = queue_.back().to;
       room += room_for(*stack);
     }
@@ -72,7 +71,13 @@ void ExpertReader::await_fill(int64_t seen) {
   finished_.wait_for(lock, kLongestSleep, [&] { return finished_fills_ > seen; });
 }
 
-void ExpertReader::serve() {
+void ExpertReader::carry_out(const Read& read, int thread) {
+  std::byte* to = relay_ ? relay_->landing(thread) + read.offset % File::kBlock : read.to;
+  policy_.read(*read.file, read.offset, read.size, to);
+  if (relay_) relay_->upload(to, read.size, read.to);
+}
+
+void ExpertReader::serve(int thread) {
   std::unique_lock lock(mutex_);
   while (true) {
     queued_.wait(lock, [this] { return stopping_ || !queue_.empty(); });
@@ -82,7 +87,7 @@ void ExpertReader::serve() {
     lock.unlock();
     std::exception_ptr error;
     try {
-      policy_.read(*read.file, read.offset, read.size, read.to);
+      carry_out(read, thread);
     } catch (...) {
       error = std::current_exception();
     }

@@ -11,11 +11,25 @@
 
 #include "experts/read_policy.h"
 #include "graph.h"
+#include "ledger.h"
 
 namespace edge0 {
 
 // An expert's gate, up and down matrices.
 using ExpertMatrices = std::array<const std::byte*, 3>;
+
+// Keeps experts in a device's memory, which files cannot be read into. Safe from several threads.
+class ExpertRelay {
+ public:
+  // The device's addresses for the slots (kExperts) or the staging buffers (kStaging).
+  virtual std::byte* buffers(Purpose purpose) = 0;
+  // A reading thread's system memory for any one matrix, aligned to File::kBlock.
+  virtual std::byte* landing(int thread) = 0;
+  virtual void upload(std::byte* from, size_t size, std::byte* to) = 0;
+
+ protected:
+  ~ExpertRelay() = default;
+};
 
 // Reads experts from their files on threads of its own, in the order asked for.
 class ExpertReader {
@@ -37,9 +51,12 @@ class ExpertReader {
     std::exception_ptr error_;
   };
 
+  // Enough reads in flight to keep a solid-state drive busy.
+  static constexpr int kThreads = 6;
+
   static size_t buffer_bytes(const MlpWeights& stacks);
 
-  explicit ExpertReader(ExpertRead mode);
+  explicit ExpertReader(ExpertRead mode, ExpertRelay* relay = nullptr);
   ~ExpertReader();
 
   void fill(Buffer& buffer, const MlpWeights& stacks, int expert);
@@ -57,10 +74,12 @@ class ExpertReader {
     std::byte* to;
   };
 
-  void serve();
+  void serve(int thread);
+  void carry_out(const Read& read, int thread);
   void stop();
 
   ReadPolicy policy_;
+  ExpertRelay* const relay_;
   std::mutex mutex_;
   std::condition_variable queued_, finished_;
   std::deque<Read> queue_;

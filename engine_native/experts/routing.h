@@ -1,10 +1,36 @@
 #pragma once
 
+#include <numeric>
 #include <vector>
 
 #include "graph.h"
 
 namespace edge0 {
+
+// A use is one of a token's choices, numbered token * used + rank.
+struct Choices {
+  std::vector<int> experts;
+  std::vector<float> weights;
+};
+
+// The uses, sorted by expert.
+struct UsesByExpert {
+  std::vector<int> starts;  // by expert, and one more
+  std::vector<int> uses, tokens;
+
+  UsesByExpert(const op::Experts& layer, const std::vector<int>& choices)
+      : starts(layer.count() + 1), uses(choices.size()), tokens(choices.size()) {
+    for (int expert : choices) ++starts[expert];
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    for (int use = static_cast<int>(choices.size()) - 1; use >= 0; --use) {
+      const int place = --starts[choices[use]];
+      uses[place] = use;
+      tokens[place] = use / layer.used;
+    }
+  }
+
+  int count(int expert) const { return starts[expert + 1] - starts[expert]; }
+};
 
 // Picks one token's experts from its router scores, the best first; ties go to the lower expert.
 // Writes `used` experts and their weights, and overwrites the scores.

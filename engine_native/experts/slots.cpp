@@ -24,21 +24,23 @@ ExpertSlots::Sizes ExpertSlots::sizes(const Graph& graph, int slots_per_layer) {
 }
 
 ExpertSlots::ExpertSlots(const std::shared_ptr<Ledger>& ledger, const Graph& graph,
-                         const ModelOptions& options)
+                         const ModelOptions& options, ExpertRelay* relay)
     : layers_(graph.expert_layers()),
       experts_(layers_.front().count()),
       sizes_(sizes(graph, options.expert_slots)),
-      slot_memory_(ledger, Purpose::kExperts, sizes_.slot_bytes()),
-      staging_memory_(ledger, Purpose::kStaging, sizes_.staging_bytes()),
+      slot_memory_(ledger, Purpose::kExperts, relay ? 0 : sizes_.slot_bytes()),
+      staging_memory_(ledger, Purpose::kStaging, relay ? 0 : sizes_.staging_bytes()),
       slots_(sizes_.slots + sizes_.staging),
       slot_of_(layers_.size() * experts_),
       uses_(slot_of_.size()),
-      reader_(options.expert_read) {
+      reader_(options.expert_read, relay) {
+  std::byte* kept = relay ? relay->buffers(Purpose::kExperts) : slot_memory_.data();
+  std::byte* staged = relay ? relay->buffers(Purpose::kStaging) : staging_memory_.data();
   for (int i = 0; i < sizes_.slots; ++i) {
-    slots_[i].buffer.memory = slot_memory_.data() + i * sizes_.buffer_bytes;
+    slots_[i].buffer.memory = kept + i * sizes_.buffer_bytes;
   }
   for (int i = 0; i < sizes_.staging; ++i) {
-    slots_[sizes_.slots + i].buffer.memory = staging_memory_.data() + i * sizes_.buffer_bytes;
+    slots_[sizes_.slots + i].buffer.memory = staged + i * sizes_.buffer_bytes;
   }
   for (const auto& layer : layers_) layer.weights.gate->file->expect_random_reads();
 }

@@ -31,7 +31,7 @@ class ExpertSlots {
   static Sizes sizes(const Graph& graph, int slots_per_layer);
 
   ExpertSlots(const std::shared_ptr<Ledger>& ledger, const Graph& graph,
-              const ModelOptions& options);
+              const ModelOptions& options, ExpertRelay* relay = nullptr);
 
   // Starts on a layer, and gives up what an abandoned step left. `choices` lists each token's
   // experts. `predicted` are the next layer's likely ones, to read when these are under way.
@@ -67,10 +67,10 @@ class ExpertSlots {
   const std::vector<op::Experts> layers_;
   const int experts_;  // in a layer
   const Sizes sizes_;
-  HostMemory slot_memory_, staging_memory_;
-  std::vector<Slot> slots_;     // the staging buffers come last
-  std::vector<Slot*> slot_of_;  // by key
-  std::vector<float> uses_;     // by key, decayed with each token
+  HostMemory slot_memory_, staging_memory_;  // empty if a relay has the memory
+  std::vector<Slot> slots_;                  // the staging buffers come last
+  std::vector<Slot*> slot_of_;               // by key
+  std::vector<float> uses_;                  // by key, decayed with each token
 
   std::deque<Key> unread_, unread_predictions_;
   std::vector<Slot*> awaited_, given_, predicted_;

@@ -1,6 +1,7 @@
 """Real servers for tests, on free loopback ports."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -24,6 +25,8 @@ def serve(*models, **settings):
     def take(kind):
         return {f.name: settings.pop(f.name) for f in fields(kind) if f.name in settings}
 
+    # `edge0 serve` reads the same variable, so it moves all the servers of a test run.
+    settings.setdefault("devices", (os.environ.get("EDGE0_DEVICE", "CPU"),))
     settings = {"listen": "127.0.0.1:0", "threads": 1, "drain_timeout": 0} | settings
     runtime = RuntimeOptions(
         **{"load_defaults": LoadOverrides(**take(LoadOverrides))} | take(RuntimeOptions)

@@ -187,7 +187,7 @@ class ModelOptions:
         threads: int = 1,
         prefill_threads: int = 1,
         device: str = "CPU",
-        prefill_device: str = "",  # empty: the same device
+        prefill_device: str = "",  # runs GGML's stock ops; empty: `device` prefills too
         expert_slots: int = 0,  # cached experts for each layer, 1 or more; 0: all are resident
         expert_read: Literal["auto", "cached", "direct"] = "auto",
         checkpoints: int = 0,  # of recurrent state, for each State

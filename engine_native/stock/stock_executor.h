@@ -1,0 +1,18 @@
+// Runs a graph with GGML's own operations, on any of its devices.
+#pragma once
+
+#include <memory>
+
+#include "executor.h"
+#include "graph.h"
+#include "ledger.h"
+#include "model_options.h"
+
+namespace edge0::stock {
+
+BytesByPurpose plan_memory(const Graph& graph, const ModelOptions& options);
+
+std::unique_ptr<DeviceExecutor> load(std::shared_ptr<Ledger> ledger, const Graph& graph,
+                                     const ModelOptions& options, const CancelFlag* cancel);
+
+}  // namespace edge0::stock

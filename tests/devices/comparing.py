@@ -1,0 +1,27 @@
+"""Compares logits with those of our CPU kernels, which other tests hold against transformers."""
+
+import numpy as np
+
+from tests.support.tiny_models import VOCABULARY
+
+TOKENS = np.random.RandomState(1).randint(VOCABULARY, size=300).tolist()
+MIXTURES = ["mixtral", "granitemoe", "qwen3moe", "qwen35moe"]
+# Relative to the size of a row of logits. GGML's attention sums in float16 on the CPU, and a GPU
+# multiplies float32 matrices with 10 bits of mantissa.
+TOLERANCE = 0.02
+
+
+def errors(found, expected):
+    return np.linalg.norm(found - expected, axis=-1) / np.linalg.norm(expected, axis=-1)
+
+
+def assert_close(found, expected, tolerance=TOLERANCE):
+    """One row in twenty may differ more: rounding can tip a router's choice between near equals."""
+    assert np.isfinite(found).all()
+    assert np.quantile(errors(found, expected), 0.95) < tolerance
+
+
+def step(model, *segments):
+    """The logits of a step of (state, tokens, outputs) segments."""
+    assert model.step([(*segment, None) for segment in segments])
+    return [np.array(model.logits(row)) for row in range(sum(each[2] for each in segments))]
