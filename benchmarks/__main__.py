@@ -2,6 +2,7 @@
 
 import argparse
 import fnmatch
+import signal
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -67,6 +68,7 @@ def _run(rows: Sequence[Row], arguments: argparse.Namespace) -> dict[str, result
         arguments.peer_settings,
         arguments.peer_program,
     )
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no frozen server stays
     measured = {}
     for row, outcome in race(rows, options):
         if isinstance(outcome, Exception):

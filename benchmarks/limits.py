@@ -15,7 +15,10 @@ _CACHE_BYTES = 2 * 2  # a key and a value, in 16 bits
 @functools.cache
 def machine_limits(threads: int) -> tuple[float, float]:
     """Bytes read from memory, and int8 multiply-adds, a second."""
-    return native.measure_limits(threads)
+    bandwidth, arithmetic = native.measure_limits(threads)
+    rates = f"{bandwidth / 1e9:.1f} GB/s, {arithmetic / 1e9:.0f} G int8 multiply-adds a second"
+    print(f"Limits with threads={threads} ({native.cpu_kernels()}): {rates}\n")
+    return bandwidth, arithmetic
 
 
 def speed_limits(setup: Setup, file: Path, depth: int, ours: Figures) -> Figures:

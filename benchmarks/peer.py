@@ -11,7 +11,7 @@ from filelock import FileLock
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "edge0" / "peer"
 _PIN = Path(__file__).parent.parent / "cmake" / "ggml-source.txt"
-_BUILD_OPTIONS = (
+BUILD_OPTIONS = (
     "-DCMAKE_BUILD_TYPE=Release",
     "-DGGML_NATIVE=ON",
     "-DLLAMA_OPENSSL=OFF",
@@ -38,7 +38,7 @@ def program(name: str) -> Path:
     path = build / "bin" / name
     with FileLock(CACHE / "build.lock"):
         if not path.exists():
-            _run("cmake", "-S", source_tree(), "-B", build, *_BUILD_OPTIONS)
+            _run("cmake", "-S", source_tree(), "-B", build, *BUILD_OPTIONS)
             _run("cmake", "--build", build, "--parallel", str(os.cpu_count()), "--target", name)
     return path
 

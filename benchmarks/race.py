@@ -12,7 +12,7 @@ from pathlib import Path
 import grpc
 
 from benchmarks import limits, machine, peer
-from benchmarks.figures import Figures
+from benchmarks.figures import Figures, is_speed
 from benchmarks.results import OURS, Result, Samples, best_side
 from benchmarks.rows import Row
 from benchmarks.servers import EDGE0, Ours, Peer, Server, Setup
@@ -64,8 +64,9 @@ class _Track:
                 print(f"{row.name} [{side}] {shown}", file=sys.stderr)
                 for figure, value in found.items():
                     samples[figure][side].append(value)
-            # To save time, a setting that leads in no figure runs no further round.
-            leaders = {best_side(figure, sides) for figure, sides in samples.items()}
+            # To save time, only the settings that lead in the main figure or a speed go on.
+            deciding = {next(iter(samples)), *filter(is_speed, samples)}
+            leaders = {best_side(figure, samples[figure]) for figure in deciding}
             peers = [side for side in peers if side in leaders]
         ours = {figure: statistics.median(sides[OURS]) for figure, sides in samples.items()}
         if row.depth is None:

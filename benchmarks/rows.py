@@ -65,7 +65,7 @@ _BUDGET = replace(_Q8, context=1024, our_settings="--memory-budget 600MiB")
 # One pass over the weights for the whole prompt, and no copy of them that cannot be paged out.
 _PAGED = "-ub 1024 --no-repack --no-warmup"
 _35B = Setup(Synthetic("qwen3.5-35b-a3b"), context=4096, memory=2560 * MIB, peer_settings=(_PAGED,))
-_PENALISED = {
+_PENALISED: dict[str, Any] = {
     "temperature": 0.8,
     "top_k": 0,
     "top_p": 0.9,
@@ -76,7 +76,7 @@ _PENALISED = {
     "seed": 1,
 }
 # Greedy random weights repeat themselves, which would flatter any cache of experts.
-_SAMPLED = {"temperature": 1, "top_k": 40, "top_p": 1, "min_p": 0, "seed": 1}
+_SAMPLED: dict[str, Any] = {"temperature": 1, "top_k": 40, "top_p": 1, "min_p": 0, "seed": 1}
 
 # fmt: off
 SPEED = (

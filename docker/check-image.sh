@@ -21,15 +21,14 @@ buildah commit --quiet --rm "$base" base
 buildah build --pull-never --file docker/Dockerfile --build-arg BASE=base --tag edge0 .
 
 container=$(buildah from --pull-never edge0)
-install --directory --owner 10001 "$work/models"
-install --mode 644 "$model" "$work/models/model.gguf"
-buildah run --volume "$work/models:/models" "$container" sh -euc '
+install -D --mode 644 "$model" "$work/input/model.gguf"
+buildah run --volume "$work/input:/input:ro" "$container" sh -euc '
     test "$(id -u)" = 10001
-    if command -v cc gcc g++; then exit 1; fi
+    if command -v gcc || command -v g++; then exit 1; fi
 
     export EDGE0_LISTEN=unix:/models/edge0.sock EDGE0_SERVER=unix:/models/edge0.sock
-    edge0 serve --model /models/model.gguf &
-    until edge0 health; do kill -0 $!; sleep 1; done
+    edge0 serve --model /input/model.gguf &
+    edge0 health --wait 120
     edge0 run --max-tokens 32 "Why is the sky blue?" | grep .
     kill $!
     wait $!

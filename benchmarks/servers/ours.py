@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
@@ -96,9 +97,10 @@ class Ours(Server):
         with socket.socket() as probe:
             if probe.connect_ex((HOST, self.port)):
                 return False
+        health: Any = health_pb2_grpc.HealthStub(self.channel)  # its type stub lacks the methods
         question = health_pb2.HealthCheckRequest(service="edge0.v1.Edge0")
         try:
-            answer = health_pb2_grpc.HealthStub(self.channel).Check(question)
+            answer = health.Check(question)
         except grpc.RpcError:
             return False
         return bool(answer.status == health_pb2.HealthCheckResponse.SERVING)
