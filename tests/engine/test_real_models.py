@@ -8,7 +8,7 @@ from edge0 import ChatInput, LoadOverrides, OutputKind, Role, StopReason, TextMe
 from edge0 import GenerationOverrides as Overrides
 from tests.engine.helpers import reply, trace, user
 
-pytestmark = pytest.mark.real_model
+pytestmark = [pytest.mark.real_model, pytest.mark.timeout(900)]  # a first run converts the models
 
 GRANITE = ("ibm-granite/granite-3.1-1b-a400m-instruct", "Q8_0")
 SMOLLM2 = ("HuggingFaceTB/SmolLM2-135M-Instruct", "Q8_0")
@@ -38,6 +38,7 @@ def load(open_runtime, real_model):
     return lambda name: runtime.load_model(real_model(*name), LoadOverrides(context=2048))
 
 
+@pytest.mark.slow
 def test_smollm3_thinks_and_then_answers(load):
     session, events = load(SMOLLM3).create_session(Overrides(temperature=0)), []
     question = [user("What is 2 + 3? Be brief.")]
@@ -58,7 +59,9 @@ def test_smollm3_thinks_and_then_answers(load):
     jsonschema.validate(json.loads(constrained.text), SCHEMAS[1])
 
 
-@pytest.mark.parametrize("name", [GRANITE, SMOLLM3], ids=["granite", "smollm3"])
+@pytest.mark.parametrize(
+    "name", [GRANITE, pytest.param(SMOLLM3, marks=pytest.mark.slow)], ids=["granite", "smollm3"]
+)
 def test_a_tool_round_trip_computes_little_more_than_the_result(load, name):
     model, settings = load(name), Overrides(temperature=0, thinking=False, max_tokens=80)
     question = user("What is the weather in Paris right now?")

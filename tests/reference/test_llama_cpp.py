@@ -13,7 +13,8 @@ from benchmarks import peer
 from tests.reference import engine, expected
 from tests.support.tiny_models import CONFIGS, FAMILIES, checkpoint
 
-pytestmark = [pytest.mark.system, pytest.mark.timeout(1800)]  # the first run builds llama.cpp
+# The first run builds llama.cpp.
+pytestmark = [pytest.mark.system, pytest.mark.slow, pytest.mark.timeout(1800)]
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,5 @@
 """Published models, unquantized, against the likeliest tokens of transformers in float32."""
 
-import os
-
 import numpy as np
 import pytest
 
@@ -9,16 +7,12 @@ from tests.reference import engine, expected
 
 pytestmark = [pytest.mark.real_model, pytest.mark.timeout(900)]
 
-large = pytest.mark.skipif(
-    not os.environ.get("TEST_LARGE_MODELS"), reason="takes 6 GB; set TEST_LARGE_MODELS=1"
-)
-
 
 @pytest.mark.parametrize(
     ("hub_name", "mean_error", "largest_error"),
     [
         ("HuggingFaceTB/SmolLM2-135M-Instruct", 0.005, 0.05),
-        pytest.param("HuggingFaceTB/SmolLM3-3B", 0.005, 0.05, marks=large),
+        pytest.param("HuggingFaceTB/SmolLM3-3B", 0.005, 0.05, marks=pytest.mark.slow),
         # A near tie in a router can fall either way. transformers itself moves as far when
         # its keys and values are rounded to float16, as ours are.
         ("ibm-granite/granite-3.1-1b-a400m-instruct", 0.02, 0.5),

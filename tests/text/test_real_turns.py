@@ -1,7 +1,6 @@
 """Published models really call tools and keep to constraints."""
 
 import json
-import os
 
 import jsonschema
 import pytest
@@ -12,9 +11,6 @@ from tests.text.toy import TOOLS, WEATHER, returned, user
 
 pytestmark = [pytest.mark.real_model, pytest.mark.timeout(600)]
 
-large = pytest.mark.skipif(
-    not os.environ.get("TEST_LARGE_MODELS"), reason="takes minutes; set TEST_LARGE_MODELS=1"
-)
 CITY = {
     "type": "object",
     "properties": {
@@ -31,7 +27,7 @@ CITY = {
     scope="module",
     params=[
         "ibm-granite/granite-3.1-1b-a400m-instruct",
-        pytest.param("HuggingFaceTB/SmolLM3-3B", marks=large),
+        pytest.param("HuggingFaceTB/SmolLM3-3B", marks=pytest.mark.slow),
     ],
 )
 def runtime(request, real_model):
