@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 _CGROUPS = Path("/sys/fs/cgroup")
-_READ_SIZE = 1 << 20
+_READ_SIZE = 2 << 20
 
 
 @contextmanager
@@ -70,7 +70,8 @@ def storage_rate(path: Path, readers: int = 8) -> float:
     descriptor = os.open(path, os.O_RDONLY | os.O_DIRECT)
 
     def read(reader: int) -> int:
-        with mmap.mmap(-1, _READ_SIZE) as aligned:
+        with mmap.mmap(-1, _READ_SIZE, mmap.MAP_PRIVATE) as aligned:
+            aligned.madvise(mmap.MADV_HUGEPAGE)  # a read into small pages is split, and slower
             share = chosen[reader::readers]
             return sum(os.preadv(descriptor, [aligned], block * _READ_SIZE) for block in share)
 

@@ -28,7 +28,7 @@ def summary(characters: int) -> str:
     return f"Explain: {DOCUMENT[:characters]}"
 
 
-RENAME = '''Rename the variable `total` to `amount` in this function. Give only the whole function.
+RENAME = '''Rename this function to `bill`. Give only the whole function.
 
 ```python
 def invoice_amount(lines, customer, today):
