@@ -26,9 +26,10 @@ def draw(results: Mapping[str, Result], path: Path) -> None:
             )
     axes.set(title="granite 1B MoE Q8_0, a 1.4 GB file", xticks=list(points), ylabel=DECODE)
     axes.set_xlabel("memory available to the process, MiB (edge0 takes its budget from it)")
+    axes.update_datalim([(0, 0)], updatex=False)
     axes.margins(0.1)
     axes.set_ylim(bottom=0)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="upper left")
+    axes.legend(frameon=False)
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "edge0"}):
         figure.savefig(path, metadata={"Date": None})

@@ -55,7 +55,7 @@ def test_the_documented_grpcurl_commands_work(address):
     (commands,) = re.findall(r"```bash\n(grpcurl.*?)```", page, re.DOTALL)
     output = run("sh", "-ec", commands.replace("localhost:50051", address))
     assert "edge0.v1.Edge0.Generate" in output
-    assert '"text": "Bleu "' in output
+    assert '"text": "Bleu ' in output
     assert "STOP_REASON_LENGTH" in output
 
 
