@@ -7,9 +7,8 @@
 namespace edge0::stock {
 namespace {
 
-// CUDA's context, kernels, captured graphs and cuBLAS, as measured on an H100. Smaller cards take
-// less.
-constexpr size_t kGpuRuntimeBytes = 704 << 20;
+// CUDA's context, kernels, captured graphs and cuBLAS, a little above what an H100 takes.
+constexpr size_t kGpuRuntimeBytes = 768 << 20;
 constexpr size_t kThreadBytes = 1 << 20;
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "arithmetic.h"
+#include "stock/lane.h"
 #include "stock/programs.h"
 
 namespace edge0::stock {
@@ -12,40 +13,6 @@ namespace {
 // A wrong guess wastes a whole step, and a right one saves a fraction of one. So the device runs
 // ahead only after so many steps in a row have taken the likeliest tokens.
 constexpr int kRightGuessesToRunAhead = 8;
-
-// The system memory of one step in flight: its inputs, then its logits, then its guesses.
-class Lane {
- public:
-  static size_t bytes(const Layout& layout, const Bounds& bounds) {
-    constexpr size_t kLeast = 1 << 20;  // the weights also pass through it
-    return std::max(kLeast, guesses_offset(layout, bounds) + sizeof(int32_t) * bounds.segments);
-  }
-
-  Lane(std::shared_ptr<Ledger> ledger, const Layout& layout, const Bounds& bounds)
-      : buffer_(Buffer::pinned_for(layout.device, std::move(ledger), bytes(layout, bounds))),
-        inputs(buffer_.address().data),
-        logits(reinterpret_cast<float*>(inputs + bounds.input_bytes)),
-        guesses(reinterpret_cast<int32_t*>(inputs + guesses_offset(layout, bounds))),
-        done(ggml_backend_event_ptr(ggml_backend_event_new(layout.device.handle))) {}
-
-  void await(Backend& backend) const {
-    done ? ggml_backend_event_synchronize(done.get()) : backend.synchronize();
-  }
-
- private:
-  static size_t guesses_offset(const Layout& layout, const Bounds& bounds) {
-    return bounds.input_bytes +
-           sizeof(float) * layout.options.step_outputs * layout.graph.vocabulary();
-  }
-
-  Buffer buffer_;
-
- public:
-  std::byte* const inputs;
-  float* const logits;
-  int32_t* const guesses;
-  const std::shared_ptr<ggml_backend_event> done;  // null if the device has no events
-};
 
 // The same work with its segments in the order of their states, so that a batch keeps its shape
 // whichever turn asks first. `outputs` gets the new row of each output.

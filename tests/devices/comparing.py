@@ -9,6 +9,9 @@ MIXTURES = ["mixtral", "granitemoe", "qwen3moe", "qwen35moe"]
 # Relative to the size of a row of logits. GGML's attention sums in float16 on the CPU, and a GPU
 # multiplies float32 matrices with 10 bits of mantissa.
 TOLERANCE = 0.02
+# Quantized products round their inputs to 8 bits, each kernel in its own way. The tiny models are
+# so sharp that this alone moves our own kernels up to 0.08 from the exact result.
+QUANTIZED_TOLERANCE = 0.2
 
 
 def errors(found, expected):

@@ -1,7 +1,14 @@
 import numpy as np
 import pytest
 
-from tests.devices.comparing import MIXTURES, TOKENS, assert_close, step
+from tests.devices.comparing import (
+    MIXTURES,
+    QUANTIZED_TOLERANCE,
+    TOKENS,
+    TOLERANCE,
+    assert_close,
+    step,
+)
 from tests.reference import engine
 from tests.support.tiny_models import FAMILIES
 
@@ -41,17 +48,21 @@ def test_smaller_types_match(tiny_model, stock, family, slots, quantize, chunk):
     experts = {"num_local_experts": 4, "num_experts_per_tok": 4} if family in MIXTURES else {}
     path = tiny_model(family, quantize, hidden_size=256, intermediate_size=256, **experts)
     found = engine.logits(path, SHORT, chunk, expert_slots=slots, **stock)
-    assert_close(found, engine.logits(path, SHORT), tolerance=0.1)
+    tolerance = TOLERANCE if quantize == "F16" else QUANTIZED_TOLERANCE
+    assert_close(found, engine.logits(path, SHORT), tolerance)
 
 
 @pytest.mark.parametrize(
-    ("family", "slots"), [("mistral", 0), ("granitemoe", 0), ("qwen35", 0), ("qwen35moe", 3)]
+    ("family", "slots"), [("mistral", 0), ("granitemoe", 0), ("granitemoe", 3), ("qwen35moe", 3)]
 )
 def test_random_batches_match(tiny_model, stock, family, slots):
+    # Recurrent state would carry one tipped choice into many rows, so there all experts are chosen.
+    path = tiny_model(family, **({"num_experts_per_tok": 16} if family == "qwen35moe" else {}))
+
     def run(**options):
         random, rows = np.random.RandomState(2), []
         sizes = {"context": 300, "step_rows": 36, "step_outputs": 8, "checkpoints": 1}
-        with engine.loaded(tiny_model(family), **sizes, **options) as (model, first):
+        with engine.loaded(path, **sizes, **options) as (model, first):
             states = [first, *(model.create_state() for _ in range(3))]
             for _ in range(40):
                 segments = []
