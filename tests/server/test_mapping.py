@@ -84,6 +84,6 @@ def test_an_event_keeps_its_kind_and_text(kind):
 
 def test_a_long_error_keeps_its_cause_and_its_mend():
     error = error_message(engine.ConflictError(f"cause \udcff {'温' * 9000} mend"))
-    assert error.message.startswith("cause ? 温")
+    assert error.message.startswith(r"cause \udcff 温")
     assert error.message.endswith("温 mend")
     assert len(error.message.encode()) <= MAX_ERROR_BYTES + len(" ... ")

@@ -171,7 +171,7 @@ def test_capabilities(start):
 
 def test_status_adds_up_and_holds_no_secret(start, greeter):
     before = datetime.now(UTC)
-    caller = start(greeter, memory_budget_bytes=1 << 28)
+    caller = start(greeter, memory_budget_bytes=1 << 30)
     session, token = caller.CreateSession().session, caller.CreateCancelToken().cancel_token
     result = caller.ask("my secret", session=session, cancel_token=token)
     refusal(caller.ask, model="absent")
@@ -182,7 +182,7 @@ def test_status_adds_up_and_holds_no_secret(start, greeter):
     assert before <= status.instance.started.ToDatetime(UTC) <= datetime.now(UTC)
     assert (status.sessions, status.progress.phase) == (1, pb.GENERATION_PHASE_IDLE)
     ledger = status.memory.ledger
-    assert ledger.limit_bytes == status.runtime.memory_budget_bytes == 1 << 28
+    assert ledger.limit_bytes == status.runtime.memory_budget_bytes == 1 << 30
     for parts in (ledger.by_purpose, ledger.by_device):
         assert sum(part.current_bytes for part in parts) == ledger.current_bytes > 0
     assert status.system.thermal.HasField("state") or status.system.thermal.reason

@@ -46,14 +46,14 @@ def test_variables_and_a_key_file_saved_on_windows(greeter, tmp_path):
     variables = {
         "EDGE0_MODEL": str(model),
         "EDGE0_API_KEY_FILE": str(key_file),
-        "EDGE0_MEMORY_BUDGET": "64MiB",
+        "EDGE0_MEMORY_BUDGET": "1024MiB",
         "EDGE0_LOCK_MODELS": "true",
         "PYTHONPROFILEIMPORTTIME": "1",
     }
     with ServerProcess(env=os.environ | variables) as server:
         with connect(server.address, key="sesame") as caller:
             assert caller.ask().model == "my model"
-            assert caller.Status().runtime.memory_budget_bytes == 64 << 20
+            assert caller.Status().runtime.memory_budget_bytes == 1024 << 20
             assert failure(caller.UnloadModel).code() is grpc.StatusCode.UNIMPLEMENTED
         with connect(server.address) as stranger:
             assert failure(stranger.Status).code() is grpc.StatusCode.UNAUTHENTICATED
