@@ -2,6 +2,7 @@
 
 import pytest
 
+from edge0 import native
 from edge0.architectures import build_graph, trained_context
 from edge0.assets import open_assets
 from edge0.errors import AssetInvalidError, IncompatibleError
@@ -66,3 +67,28 @@ def test_a_name_from_the_file_stays_on_one_printable_line(parts):
     with pytest.raises(IncompatibleError) as refusal:
         build_graph(metadata, tensors | {"a\r\n\x1b[2J温": tensors["output_norm.weight"]})
     assert r"a\r\n\x1b[2J温" in str(refusal.value)
+
+
+def test_a_count_may_be_listed_for_each_layer(parts):
+    """Granite 4.0's dense models state their key heads so."""
+    metadata, tensors = parts("granite")
+    key = "granite.attention.head_count_kv"
+    options = native.ModelOptions(context=64, step_rows=8)
+    listed = build_graph(metadata | {key: [metadata[key]] * 2}, tensors)
+    plain = build_graph(metadata, tensors)
+    assert native.plan_memory(listed, options) == native.plan_memory(plain, options)
+
+
+@pytest.mark.parametrize(
+    ("usual", "other"),
+    [
+        ("attn_q", "attn_qkv"),
+        ("ffn_gate_exps", "ffn_gate_up_exps"),
+        ("ffn_gate_exps", "ffn_gate.0"),
+    ],
+)
+def test_another_layout_is_incompatible_and_not_damage(parts, usual, other):
+    metadata, tensors = parts("mixtral")
+    tensors[f"blk.0.{other}.weight"] = tensors.pop(f"blk.0.{usual}.weight")
+    with pytest.raises(IncompatibleError, match=other):
+        build_graph(metadata, tensors)

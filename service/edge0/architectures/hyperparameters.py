@@ -42,8 +42,10 @@ class Hyperparameters:
 
     def count(self, key: str, default: int | None = None, *, least: int = 1) -> int:
         value = self.get(key, default)
-        if isinstance(value, list):
-            raise IncompatibleError(f"{self.architecture}.{key} differs between layers")
+        if isinstance(value, list) and value:  # one for each layer
+            if len(set(value)) > 1:
+                raise IncompatibleError(f"{self.architecture}.{key} differs between layers")
+            value = value[0]
         if not isinstance(value, int) or not least <= value <= _LARGEST_COUNT:
             raise self._invalid(key, value, f"a whole number of at least {least}")
         return value

@@ -5,6 +5,12 @@ from collections.abc import Mapping
 from edge0 import native
 from edge0.errors import AssetInvalidError, IncompatibleError
 
+# What stands in a tensor's place in sound files that are fused, or have a tensor for each expert.
+_OTHER_LAYOUTS = {
+    "attn_q.weight": ("attn_qkv.weight",),
+    "ffn_gate_exps.weight": ("ffn_gate_up_exps.weight", "ffn_gate.0.weight"),
+}
+
 
 class Weights:
     """The tensors under a prefix. All views of one file share the record."""
@@ -25,9 +31,15 @@ class Weights:
 
     def __getitem__(self, name: str) -> native.Tensor:
         tensor = self.optional(name)
-        if tensor is None:
-            raise AssetInvalidError(f"tensor {self._prefix}{name} is missing")
-        return tensor
+        if tensor is not None:
+            return tensor
+        for other in _OTHER_LAYOUTS.get(name, ()):
+            if other in self:
+                raise IncompatibleError(
+                    f"the layout of tensor {self._prefix}{other} is not implemented; "
+                    "use another GGUF of this model, or its checkpoint"
+                )
+        raise AssetInvalidError(f"tensor {self._prefix}{name} is missing")
 
     def __len__(self) -> int:
         return len(self._tensors)
@@ -39,8 +51,6 @@ class Weights:
         return self[f"{name}.weight"], self.optional(f"{name}.bias")
 
     def mlp(self, suffix: str = "") -> tuple[native.Tensor, native.Tensor, native.Tensor]:
-        if f"ffn_gate_up{suffix}.weight" in self:
-            raise IncompatibleError(f"the fused tensor ffn_gate_up{suffix} is not implemented")
         gate, up, down = (self[f"ffn_{part}{suffix}.weight"] for part in ("gate", "up", "down"))
         return gate, up, down
 
