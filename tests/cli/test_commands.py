@@ -32,6 +32,8 @@ def test_tls_with_a_client_certificate(edge0, model, tmp_path):
     ca, both = tmp_path / "ca.pem", tmp_path / "both.pem"
     authority.cert_pem.write_to_path(ca)
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(both)
+    for path in ca, both:  # as saved on Windows
+        path.write_text(path.read_text(), encoding="utf-8-sig", newline="\r\n")
     with serve(model, tls_cert=both, tls_key=both, tls_client_ca=ca) as server:
         ask = "run", "Hi", "--server", server.address, "--tls-ca", ca
         assert edge0(*ask, "--tls-client-cert", both, "--tls-client-key", both).stdout == ANSWER

@@ -58,3 +58,11 @@ def test_an_unload_during_a_turn_is_raised_with_the_partial_result(connect, endl
             turn.finish()
     assert caught.value.result.text.startswith("tick")
     assert chat.messages == []
+
+
+def test_a_turns_constraint_replaces_the_chats_and_two_at_once_are_refused(connect, model):
+    chat = connect(model).chat(json_schema=None, regex="a", thinking=False)
+    assert chat.send("Hi", json_schema={"const": 1}).text == "1"
+    assert chat.send("Hi", grammar=None).text == "a"
+    with pytest.raises(edge0_client.InvalidArgumentError, match="json_schema and regex"):
+        chat.send("Hi", json_schema={"const": 1}, regex="b")

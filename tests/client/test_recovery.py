@@ -52,3 +52,14 @@ def test_a_send_outlasts_a_crash_and_a_stream_reports_it(address, endless_model,
             streamer.send("Go")
     for chat in sender, streamer:
         assert [message.content for message in chat.messages] == ["Go", "Hello there."]
+
+
+def test_a_chat_with_a_session_goes_on_after_its_model_is_loaded_again(connect, model):
+    client = connect(model)
+    chat = client.chat(session=True)
+    chat.send("Hi")
+    client.unload_model()
+    with pytest.raises(edge0_client.UnloadingError):
+        chat.send("Again")
+    client.load_model("greeter")
+    assert chat.send("Again").text == "Hello there."

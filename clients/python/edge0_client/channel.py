@@ -1,6 +1,7 @@
 """Where a client connects, and with which credentials."""
 
 import ipaddress
+from codecs import BOM_UTF8
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -28,7 +29,8 @@ class Tls:
             raise InvalidArgumentError("give a client certificate together with its key", "tls")
         try:
             ca, key, cert = (
-                Path(path).read_bytes() if path else None for path in (self.ca, self.key, self.cert)
+                Path(path).read_bytes().removeprefix(BOM_UTF8) if path else None
+                for path in (self.ca, self.key, self.cert)
             )
         except OSError as error:
             raise InvalidArgumentError(

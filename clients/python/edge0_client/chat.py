@@ -8,7 +8,15 @@ from typing import Self, TypeVar, Unpack
 from edge0_client import edge0_pb2 as pb
 from edge0_client.errors import ParseError
 from edge0_client.link import Link
-from edge0_client.options import M, ToolLike, TurnOptions, build, generation_overrides, tool_choice
+from edge0_client.options import (
+    M,
+    ToolLike,
+    TurnOptions,
+    build,
+    generation_overrides,
+    tool_choice,
+    with_defaults,
+)
 from edge0_client.session import Session
 from edge0_client.shapes import Shape
 from edge0_client.tools import Toolbox
@@ -48,7 +56,7 @@ class AsyncChat:
 
     def stream(self, text: str | None = None, **options: Unpack[TurnOptions]) -> AsyncTurn:
         """One turn, which stops any earlier one. Without `text`, it answers the history."""
-        options = self._defaults | options
+        options = with_defaults(options, self._defaults)
         question = _said(pb.ROLE_USER, text)
 
         async def prepare(turn: AsyncTurn) -> pb.GenerateRequest:
@@ -149,7 +157,9 @@ class AsyncChat:
         await self.close()
 
     def _request(self, kind: type[M], question: list[pb.TextMessage], options: TurnOptions) -> M:
-        options = TurnOptions(template_date=self._date or None) | self._defaults | options
+        options = with_defaults(
+            options, TurnOptions(template_date=self._date or None) | self._defaults
+        )
         conversation = build(
             pb.ChatInput,
             messages=self.messages + question,

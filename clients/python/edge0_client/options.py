@@ -3,7 +3,7 @@
 import datetime
 import json
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, TypedDict, TypeVar
+from typing import Any, Literal, TypedDict, TypeVar, cast
 
 from google.protobuf.message import Message
 
@@ -14,6 +14,8 @@ from edge0_client.errors import InvalidArgumentError
 M = TypeVar("M", bound=Message)
 
 ToolLike = Callable[..., Any] | pb.Tool
+
+_CONSTRAINTS = ("json_schema", "regex", "grammar")
 
 
 class ClientOptions(TypedDict, total=False):
@@ -85,7 +87,19 @@ def build(message_type: type[M], /, **fields: object) -> M:
     return message
 
 
+def with_defaults(options: TurnOptions, defaults: TurnOptions) -> TurnOptions:
+    """A constraint in `options` replaces a default one of any kind."""
+    dropped = dict.fromkeys(_CONSTRAINTS) if _constraints(options) else {}
+    return defaults | cast(TurnOptions, dropped) | options
+
+
+def _constraints(options: TurnOptions) -> list[str]:
+    return [name for name in _CONSTRAINTS if options.get(name) is not None]
+
+
 def generation_overrides(options: TurnOptions) -> pb.GenerationOverrides:
+    if len(given := _constraints(options)) > 1:  # the message would silently keep the last
+        raise InvalidArgumentError(f"give only one of {' and '.join(given)}", given[0])
     fields = {k: v for k, v in options.items() if k not in _LocalOptions.__annotations__}
     if isinstance(stop := fields.get("stop"), str):
         fields["stop"] = [stop]

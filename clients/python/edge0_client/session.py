@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from edge0_client import edge0_pb2 as pb
-from edge0_client.errors import Edge0Error, SessionInvalidError
+from edge0_client.errors import Edge0Error, SessionInvalidError, UnloadingError
 from edge0_client.link import Link
 
 CLEANUP_SECONDS = 2.0  # tidying up must not hang on a server that is gone
@@ -26,7 +26,7 @@ class Session:
             self._id = (await self._link.call(request, pb.CreateSessionResponse)).session
         try:
             yield self._id
-        except SessionInvalidError:
+        except (SessionInvalidError, UnloadingError):
             await self.release()
             raise
 
