@@ -122,3 +122,8 @@ def test_a_turn_runs_to_the_end_of_the_context(start, endless):
     result = start(endless, context=64).ask()
     assert result.stop_reason == pb.STOP_REASON_CAPACITY
     assert result.input_tokens + result.generated_tokens == 64
+
+
+def test_a_long_text_gets_all_its_tokens(start, greeter):
+    caller, text = start(greeter), "long text " * 20_000
+    assert bytes(list(caller.Tokenize(text=text).tokens)) == text.encode()

@@ -110,3 +110,11 @@ def test_a_retry_policy_acts_on_busy(start, endless):
         wait_until(lambda: caller.Status().totals.refusals)
         running.cancel()
         assert list(retried)[-1].result.value.generated_tokens == 1
+
+
+def test_each_refused_turn_is_counted_once(start, greeter):
+    caller = start(greeter)
+    faults = {"cancel_token": "unknown"}, {"input": {"messages": [{}]}}, {"model": "absent"}
+    for count, fields in enumerate(faults, start=1):
+        refusal(caller.ask, **fields)
+        assert caller.Status().totals.refusals == count

@@ -3,6 +3,7 @@
 import os
 import secrets
 import threading
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -135,6 +136,10 @@ class Runtime:
     ) -> GenerationResult:
         """Runs one turn to its end. Only a turn that is refused raises."""
         return self._turns.generate(input, overrides, model, session, options)
+
+    def counting_refusals(self) -> AbstractContextManager[None]:
+        """For a server that reads a turn's request: an error there counts in the totals too."""
+        return self._turns.counting_refusals()
 
     def count_tokens(
         self,

@@ -1,5 +1,8 @@
 """Takes turns from request to result, and keeps count of them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from edge0.engine.batch import Batch
 from edge0.engine.cancel import CancelState, CancelTokens
 from edge0.engine.conversation import Conversation
@@ -30,16 +33,12 @@ class Turns:
         session: str,
         options: TurnOptions,
     ) -> GenerationResult:
-        try:
+        with self.counting_refusals():
             self._gate.check_open()
             loaded, named = self._store.find(model, session)
             request = _render(loaded, named, input, overrides, loaded.plan.context)
             turn = Turn(loaded, request, options)
             self._run(turn, self._ticket(turn, session, options), options.get("wait", False))
-        except Edge0Error:
-            with self._gate.lock:
-                self.totals.refusals += 1
-            raise
         result = turn.result()
         with self._gate.lock:
             self.totals.turns += 1
@@ -47,6 +46,15 @@ class Turns:
             self.totals.reused_tokens += result.reused_tokens
             self.totals.generated_tokens += result.generated_tokens
         return result
+
+    @contextmanager
+    def counting_refusals(self) -> Iterator[None]:
+        try:
+            yield
+        except Edge0Error:
+            with self._gate.lock:
+                self.totals.refusals += 1
+            raise
 
     def _ticket(self, turn: Turn, session: str, options: TurnOptions) -> Ticket:
         model, token = turn.model, turn.token

@@ -29,8 +29,10 @@ MAX_INPUT_ITEMS = 65_536  # two bytes on the wire become a Python object
 MAX_TOKEN_IDS = 1 << 19  # as does one byte here
 MAX_ERROR_BYTES = 600  # a refusal's trailers hold it four times, and gRPC allows them 8 KiB
 MAX_FIELD_BYTES = 120
+_TOKENS_AT_ONCE = 1 << 14
 
 M = TypeVar("M", bound=Message)
+WithTokens = TypeVar("WithTokens", pb.TokenizeResponse, pb.RenderPromptResponse)
 
 _INPUT_TYPES: dict[str, Any] = {
     kind.__name__: kind
@@ -63,6 +65,13 @@ def token_ids(tokens: Sequence[int]) -> Sequence[int]:
             f"{len(tokens)} tokens are over the limit of {MAX_TOKEN_IDS}; send fewer", "tokens"
         )
     return tokens
+
+
+def with_tokens(message: WithTokens, tokens: Sequence[int]) -> WithTokens:
+    """In parts, since protobuf holds the GIL while it copies, and running turns need it."""
+    for start in range(0, len(tokens), _TOKENS_AT_ONCE):
+        message.tokens.extend(tokens[start : start + _TOKENS_AT_ONCE])
+    return message
 
 
 def to_message(kind: type[M], source: object = None, /, **values: object) -> M:

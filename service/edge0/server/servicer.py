@@ -10,7 +10,7 @@ from grpc import ServicerContext
 from edge0.engine import Model, Runtime, query_capabilities
 from edge0.errors import RuntimeEndedError, UnsupportedError
 from edge0.server.catalog import Catalog
-from edge0.server.mapping import from_message, to_message, token_ids
+from edge0.server.mapping import from_message, to_message, token_ids, with_tokens
 from edge0.server.refusals import refusing
 from edge0.server.streams import Streams
 from edge0_client import edge0_pb2 as pb
@@ -149,12 +149,12 @@ class Servicer(Edge0Servicer):
     def RenderPrompt(self, request: pb.RenderPromptRequest) -> pb.RenderPromptResponse:
         model = self._model(request.model)
         prompt = model.render_prompt(from_message(request.input), from_message(request.overrides))
-        return pb.RenderPromptResponse(text=prompt.text, tokens=prompt.tokens)
+        return with_tokens(pb.RenderPromptResponse(text=prompt.text), prompt.tokens)
 
     @_unary
     def Tokenize(self, request: pb.TokenizeRequest) -> pb.TokenizeResponse:
-        model = self._model(request.model)
-        return pb.TokenizeResponse(tokens=model.tokenize(request.text, request.parse_special))
+        tokens = self._model(request.model).tokenize(request.text, request.parse_special)
+        return with_tokens(pb.TokenizeResponse(), tokens)
 
     @_unary
     def Detokenize(self, request: pb.DetokenizeRequest) -> pb.DetokenizeResponse:

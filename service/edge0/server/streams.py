@@ -53,11 +53,13 @@ class Stream:
 
     def _generate(self, runtime: Runtime) -> GenerationResult:
         request = self._request
-        if request.cancel_token:
-            self._token = runtime.cancel_token(request.cancel_token)
+        with runtime.counting_refusals():
+            if request.cancel_token:
+                self._token = runtime.cancel_token(request.cancel_token)
+            input, overrides = from_message(request.input), from_message(request.overrides)
         return runtime.generate(
-            from_message(request.input),
-            from_message(request.overrides),
+            input,
+            overrides,
             model=request.model,
             session=request.session,
             cancel_token=self._token,
