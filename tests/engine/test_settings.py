@@ -169,3 +169,20 @@ def test_what_a_model_cannot_do_is_unsupported(runtime, llama):
         runtime.resolve_load_configuration(
             llama.path, LoadOverrides(model_options={"experts": "slots"})
         )
+
+
+@pytest.mark.parametrize("messages", ["Hello", [{"role": "user", "content": "Hello"}]], ids=str)
+def test_messages_of_another_type_are_refused_by_name(llama, messages):
+    with pytest.raises(edge0.InvalidArgumentError, match="TextMessage"):
+        llama.generate(messages)
+
+
+@pytest.mark.parametrize("thinking", [False, True])
+@pytest.mark.parametrize(
+    "constraint", [{"json_schema": '{"$ref": "#"}'}, {"grammar": "start: start"}], ids=str
+)
+def test_a_constraint_that_nothing_matches_is_refused(runtime, script, constraint, thinking):
+    model = runtime.load_model(script("Hello"))
+    with pytest.raises(edge0.InvalidArgumentError) as caught:
+        model.generate(HELLO, Overrides(thinking=thinking, max_tokens=4, **constraint))
+    assert [caught.value.field] == list(constraint)

@@ -59,24 +59,27 @@ class Compiler:
         self, rules: OutputRules, form: CallFormat | None, toolset: Toolset, thinking: bool
     ) -> LLMatcher:
         """A matcher for what follows the reasoning: calls, or an answer of the given form."""
-        breaks = r"/\n\n?/?" if thinking else ""  # the parser drops them
         for field in rules.answer_forms:  # alone first, so that a fault is laid at the right field
             grammar = Grammar(self._tokenizer, field)
-            matcher = self._matcher(grammar, f"{breaks} {_constrain_answer(grammar, rules)}")
+            matcher = self._matcher(grammar, _constrain_answer(grammar, rules), thinking)
         if form and toolset.schemas:
             grammar = Grammar(self._tokenizer, "input.tools")
             answer = "" if toolset.required else f"| {_constrain_answer(grammar, rules)}"
             calls = form.constrain(grammar, toolset)
-            matcher = self._matcher(grammar, f"{breaks} ({calls} {answer})")
+            matcher = self._matcher(grammar, f"({calls} {answer})", thinking)
         return matcher
 
-    def _matcher(self, grammar: Grammar, start: str) -> LLMatcher:
-        source = grammar.finish(start)
+    def _matcher(self, grammar: Grammar, start: str, thinking: bool) -> LLMatcher:
+        # The parser drops line breaks after reasoning.
+        source = grammar.finish(rf"/\n\n?/? {start}" if thinking else start)
         matcher = _on_deep_stack(
             lambda: LLMatcher(self._index, source, log_level=0, limits=_LIMITS)
         )
-        # The first mask shows up a grammar that nothing can match.
+        # The first mask after those shows up a grammar that nothing can match.
+        if thinking:
+            matcher.consume_tokens(list(self._tokenizer.encode_continuation("\n\n")))
         if not matcher.is_error() and any(matcher.compute_bitmask()) and not matcher.is_error():
+            matcher.reset()
             return matcher
         raise _refusal(grammar.field, matcher.get_error())
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
+from edge0.errors import InvalidArgumentError
+
 
 class Role(StrEnum):
     SYSTEM = auto()
@@ -54,6 +56,12 @@ class ChatInput:
     tools: Sequence[Tool] = ()
     tool_choice: ToolChoice = ToolChoice()
     parallel_tool_calls: bool | None = None  # None: allowed
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(message, TextMessage) for message in self.messages):
+            raise InvalidArgumentError(
+                "the input must be a list such as [TextMessage(Role.USER, text)]", "input.messages"
+            )
 
 
 class OutputKind(StrEnum):
