@@ -137,3 +137,12 @@ def test_own_sessions_give_way_to_another_model(open_runtime, tiny_model):
         first.generate([user(topic * 60)], fixed())
     second = runtime.load_model(path, SMALL, name="second")
     assert trace(second, HELLO, fixed())[1] == trace(first, HELLO, fixed())[1]
+
+
+def test_a_turns_peak_leaves_out_what_was_freed_while_it_queued(runtime, llama):
+    session, other = llama.create_session(), llama.create_session()
+    held = HeldTurn(session)
+    waiting = queued(runtime, session.generate, HELLO, fixed())
+    other.release()
+    held.finish()
+    assert waiting.result(PATIENCE).peak_ledger_bytes == used(runtime)

@@ -66,6 +66,7 @@ class Turn:
 
     def begin(self, conversation: Conversation) -> None:
         self._watch.start()
+        self._peak_bytes = self.model.ledger.current_bytes
         self._conversation = conversation
         self._reuse_method = conversation.begin_turn(self.request)
         self._track = Track(conversation, self.request, self._limit, self.token.flag)
