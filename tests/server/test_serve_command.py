@@ -96,6 +96,19 @@ def test_sigterm_while_loading_exits_cleanly(tmp_path):
     assert len(server.log()) == len(server.stderr().splitlines())
 
 
+def test_sigterm_ends_the_verifying_of_a_large_file(greeter, tmp_path):
+    path = tmp_path / "large.gguf"
+    path.write_bytes(greeter.read_bytes())
+    os.truncate(path, 1 << 40)  # sparse
+    with ServerProcess("--models-dir", tmp_path) as server, connect(server.address) as caller:
+        process = psutil.Process(server.process.pid)
+        failure(caller.InspectAssets, model="large", verify_digests=True, timeout=0.2)
+        wait_until(lambda: str(path) in [file.path for file in process.open_files()])
+        server.process.terminate()
+        assert server.process.wait(10) == 0
+    path.unlink()
+
+
 @pytest.mark.system
 def test_sigterm_as_pid_1(endless):
     launcher = ("unshare", "--map-root-user", "--pid", "--fork", "--kill-child")

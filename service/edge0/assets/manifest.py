@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -25,10 +26,13 @@ class AssetFile:
     sha256: str  # empty for a GGUF outside an asset directory, until it is computed
 
     @classmethod
-    def measure(cls, path: Path, role: str = WEIGHTS_ROLE) -> Self:
+    def measure(cls, path: Path, role: str, check: Callable[[], None]) -> Self:
+        digest = hashlib.sha256()
         with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-            return cls(role, path.name, file.tell(), digest)
+            while block := file.read(1 << 20):
+                check()
+                digest.update(block)
+            return cls(role, path.name, file.tell(), digest.hexdigest())
 
 
 @dataclass(frozen=True)

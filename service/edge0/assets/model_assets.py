@@ -1,7 +1,7 @@
 """Opening a GGUF file or an asset directory. Nothing here writes or uses the network."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -44,14 +44,14 @@ class ModelAssets:
     files: tuple[AssetFile, ...]
     recommended: Recommended
 
-    def verify_digests(self) -> tuple[AssetFile, ...]:
-        """Reads the files whole, and returns them with their digests filled in."""
-        return tuple(self._verify(file) for file in self.files)
+    def verify_digests(self, check: Callable[[], None] = lambda: None) -> tuple[AssetFile, ...]:
+        """Returns the files with their digests filled in. `check` raises to end the reading."""
+        return tuple(self._verify(file, check) for file in self.files)
 
-    def _verify(self, file: AssetFile) -> AssetFile:
+    def _verify(self, file: AssetFile, check: Callable[[], None]) -> AssetFile:
         path = self.folder / file.filename
         try:
-            found = AssetFile.measure(path, file.role)
+            found = AssetFile.measure(path, file.role, check)
         except OSError as error:
             raise AssetInvalidError(f"cannot read {path}: {error.strerror}") from error
         if file.sha256 and found != file:

@@ -103,7 +103,9 @@ class Runtime:
         self, source: ModelSource, verify_digests: bool = False
     ) -> tuple[AssetFile, ...]:
         assets = open_assets(self._locate(source))
-        return assets.verify_digests() if verify_digests else assets.files
+        return (
+            assets.verify_digests(self._store.gate.check_open) if verify_digests else assets.files
+        )
 
     def model(self, name: str = "") -> Model:
         """An empty name means the only loaded model."""
