@@ -9,8 +9,10 @@
 namespace edge0 {
 namespace {
 
-// Ten times the largest real header. It bounds what a damaged count can make GGML allocate.
-constexpr size_t kHeaderLimit = 256 << 20;
+// GGML allocates for an array before it reads it, so these bound what a damaged count can take.
+// The largest real headers have half these bytes, and a quarter of these strings in one array.
+constexpr size_t kHeaderLimit = 64 << 20;
+constexpr uint64_t kStringLimit = 1 << 20;
 
 // Serves GGML's many small reads from a window on the file.
 class HeaderReader {
@@ -36,12 +38,23 @@ class HeaderReader {
       file_.read(start_, window_.size(), window_.data());
     }
     std::memcpy(to, window_.data() + (offset - start_), size);
-    return size;
+    return is_huge_string_count(to, size) ? 0 : size;
+  }
+
+  // An array of strings begins with three reads: its type, its items' type, and their count.
+  bool is_huge_string_count(const void* bytes, size_t size) {
+    uint64_t number = 0;
+    std::memcpy(&number, bytes, std::min(size, sizeof number));
+    const bool is_count =
+        last_numbers_ == std::pair<uint64_t, uint64_t>(GGUF_TYPE_ARRAY, GGUF_TYPE_STRING);
+    last_numbers_ = {last_numbers_.second, size == sizeof(int32_t) ? number : 0};
+    return is_count && size == sizeof number && number > kStringLimit;
   }
 
   const File& file_;
   size_t start_ = 0;
   std::vector<std::byte> window_;
+  std::pair<uint64_t, uint64_t> last_numbers_;
 };
 
 gguf_context_ptr read_header(const File& file) {

@@ -47,6 +47,10 @@ void require_head_size(int size) {
           kernels::kHeadMultiple, " up to ", kHeadSizeLimit);
 }
 
+void require_epsilon(float epsilon) {
+  require(epsilon >= 0, Category::kAssetInvalid, "a norm's epsilon is negative");
+}
+
 void require_all_tokens(Value value) {
   require(!value.outputs_only, Category::kInvalidArgument, "this operation needs every token");
 }
@@ -60,6 +64,7 @@ Value Graph::embed(op::Embed embed) {
 }
 
 Value Graph::norm(Value x, op::Norm norm) {
+  require_epsilon(norm.epsilon);
   use_floats(norm.weight, {x.width});
   return append(std::move(norm), {x}, x.width);
 }
@@ -104,6 +109,7 @@ Value Graph::attention(Value queries, Value keys, Value values, std::optional<Va
   const int size = attention.head_size, query_size = attention.gated ? 2 * size : size;
   require_head_size(size);
   require_all_tokens(queries);
+  require_epsilon(attention.epsilon);
   attention.key_heads = std::max(1, keys.width / size);
   attention.heads =
       std::max(1, queries.width / query_size / attention.key_heads) * attention.key_heads;
@@ -147,6 +153,7 @@ Value Graph::experts(Value x, op::Experts experts) {
 
 Value Graph::delta_rule(Value mixed, Value gates, Value rates, Value steps, op::DeltaRule rule) {
   require_all_tokens(mixed);
+  require_epsilon(rule.epsilon);
   use_floats(rule.convolution, {rule.taps(), mixed.width});
   use_floats(rule.decay, {rates.width});
   use_floats(rule.step_bias, {rates.width});

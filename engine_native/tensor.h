@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "file.h"
@@ -19,11 +20,18 @@ struct Tensor {
   std::shared_ptr<const File> file;
   size_t offset;
   size_t size;
+  size_t gap = 0;  // in the file, after each matrix
 
   int64_t extent(size_t axis) const { return axis < shape.size() ? shape[axis] : 1; }
   size_t row_bytes() const { return ggml_row_size(type, extent(0)); }
   // Of one matrix in a stack of experts.
   size_t matrix_bytes() const { return row_bytes() * extent(1); }
+  size_t matrix_offset(size_t index) const { return offset + index * (matrix_bytes() + gap); }
+
+  // Some of its `size` bytes, without the gaps.
+  void read(size_t at, size_t count, std::byte* to) const;
+  // The upper and the lower rows of each matrix.
+  std::pair<Tensor, Tensor> halves() const;
 };
 
 using TensorRef = std::shared_ptr<Tensor>;

@@ -34,7 +34,7 @@ bool spin_until(Done done) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) : stretches_(threads) {
+ThreadPool::ThreadPool(int threads) : stretches_(threads), sleeps_(threads) {
   try {
     for (int thread = 1; thread < threads; ++thread) {
       helpers_.emplace_back([this, thread] { help(thread); });
@@ -52,7 +52,7 @@ void ThreadPool::stop() {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
   }
-  wake_.notify_all();
+  for (Sleep& sleep : sleeps_) sleep.wake.notify_one();
   for (std::thread& helper : helpers_) helper.join();
 }
 
@@ -69,9 +69,12 @@ void ThreadPool::run(int count, int threads, const void* task, Call call) {
     stretches_[thread].end = int64_t{count} * (thread + 1) / threads;
   }
   gate_ += kRunUnit + kOpen;
-  if (sleepers_ > 0) {
+  for (int thread = 1; thread < threads; ++thread) {
+    Sleep& sleep = sleeps_[thread];
+    if (!sleep.begun) continue;
     const std::lock_guard lock(mutex_);
-    wake_.notify_all();
+    sleep.begun = false;
+    sleep.wake.notify_one();
   }
   work(0);
   gate_ -= kOpen;
@@ -107,9 +110,10 @@ uint64_t ThreadPool::await_run(uint64_t last_run, int thread) {
   };
   if (spin_until(called)) return gate;
   std::unique_lock lock(mutex_);
-  ++sleepers_;
-  if (!called() && !stopping_) wake_.wait(lock);
-  --sleepers_;
+  Sleep& sleep = sleeps_[thread];
+  sleep.begun = true;
+  if (!called() && !stopping_) sleep.wake.wait(lock);
+  sleep.begun = false;
   return gate;
 }
 

@@ -36,6 +36,11 @@ class ThreadPool {
     int end = 0;
   };
 
+  struct alignas(64) Sleep {
+    std::atomic<bool> begun{false};
+    std::condition_variable wake;
+  };
+
   // The gate's bits: the number of the run, whether helpers may still enter it, how many are in.
   static constexpr uint64_t kOpen = 1 << 16, kInside = kOpen - 1, kRunUnit = kOpen << 1;
 
@@ -51,10 +56,9 @@ class ThreadPool {
   std::atomic<int> threads_{0};
   std::vector<Stretch> stretches_;
 
-  alignas(64) std::atomic<int> sleepers_{0};
+  alignas(64) std::vector<Sleep> sleeps_;  // by thread
   std::atomic<bool> stopping_{false};
   std::mutex mutex_;
-  std::condition_variable wake_;
   std::vector<std::thread> helpers_;
 };
 

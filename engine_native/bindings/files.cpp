@@ -83,7 +83,8 @@ void bind_files(py::module_& module) {
                              [](const Tensor& self) { return lenient_text(self.name.c_str()); })
       .def_property_readonly("type", [](const Tensor& self) { return ggml_type_name(self.type); })
       .def_readonly("shape", &Tensor::shape)
-      .def_readonly("size", &Tensor::size);
+      .def_readonly("size", &Tensor::size)
+      .def("halves", &Tensor::halves);
   py::class_<GgufFile>(module, "Gguf")
       .def(py::init([](const std::filesystem::path& path) {
              const py::gil_scoped_release unlocked;

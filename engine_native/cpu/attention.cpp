@@ -1,6 +1,5 @@
 // Rotary attention: a step's keys and values go into the cache, then its queries read it.
 #include <cmath>
-#include <limits>
 #include <optional>
 
 #include "cpu/node.h"
@@ -14,6 +13,8 @@ class AttentionNode {
       : op_(attention),
         size_(attention.head_size),
         sharing_(attention.heads / attention.key_heads),
+        window_(std::min(attention.window ? attention.window : planner.options.context,
+                         planner.options.context)),
         queries_(operation.inputs[0]),
         keys_(operation.inputs[1]),
         values_(operation.inputs[2]),
@@ -134,8 +135,7 @@ class AttentionNode {
 
     float* outputs = queries + count * size_;
     frame.kernels.attend({cache_.in(Frame::state(segment))[tile.first_head / sharing_], size_,
-                          op_.window ? op_.window : std::numeric_limits<int>::max() / 2, queries,
-                          positions, count, outputs});
+                          window_, queries, positions, count, outputs});
 
     for (int q = 0; q < count; ++q) {
       float* output = outputs + q * size_;
@@ -147,6 +147,7 @@ class AttentionNode {
   op::Attention op_;
   int size_;
   int sharing_;  // query heads for each key head
+  int window_;
   Value queries_, keys_, values_, result_;
   std::optional<Value> rotation_;
   Place<uint16_t> cache_;  // a row for each key head

@@ -45,6 +45,7 @@ class Predictor {
   }
 
   std::vector<int> predict(const Frame& frame) const {
+    if (!forecast_.helps(frame.step)) return {};
     const Rows<float> normed = normed_.in(frame.scratch);
     const int rows = frame.rows(forecast_.residual);
     frame.for_rows(rows, [&](int row) {

@@ -40,8 +40,7 @@ void Weights::read(ThreadPool& pool, int threads, const CancelFlag* cancel) {
     const auto [tensor, at] = pieces[index];
     try {
       require(!cancel || !cancel->is_set(), Category::kRuntimeEnded, "loading was cancelled");
-      tensor->file->read(tensor->offset + at, std::min(kPieceBytes, tensor->size - at),
-                         places_.at(tensor) + at);
+      tensor->read(at, std::min(kPieceBytes, tensor->size - at), places_.at(tensor) + at);
     } catch (...) {
       errors[thread] = std::current_exception();
     }

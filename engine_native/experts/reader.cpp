@@ -46,7 +46,7 @@ void ExpertReader::fill(Buffer& buffer, const MlpWeights& stacks, int expert) {
     buffer.error_ = nullptr;
     std::byte* room = buffer.memory;
     for (const Tensor* stack : {stacks.gate.get(), stacks.up.get(), stacks.down.get()}) {
-      const size_t size = stack->matrix_bytes(), offset = stack->offset + expert * size;
+      const size_t size = stack->matrix_bytes(), offset = stack->matrix_offset(expert);
       queue_.push_back(
           {&buffer, stack->file.get(), offset, size, room + (relay_ ? 0 : offset % File::kBlock)});
       buffer.matrices_[buffer.pending_++] = queue_.back().to;

@@ -43,7 +43,8 @@ std::optional<Forecast> forecast_after(const Graph& graph, const Operation& oper
   const Operation& own_norm = graph.producer(operation.inputs[0]);
   const auto* next_norm = std::get_if<op::Norm>(&graph.producer(next->inputs[0]).kind);
   if (!next_norm || !std::holds_alternative<op::Norm>(own_norm.kind)) return std::nullopt;
-  return Forecast{own_norm.inputs[0], *next_norm, std::get<op::Experts>(next->kind)};
+  return Forecast{own_norm.inputs[0], *next_norm, std::get<op::Experts>(next->kind),
+                  next->inputs[0].outputs_only};
 }
 
 std::vector<int> worth_reading(const op::Experts& layer, const std::vector<int>& choices) {

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <vector>
 
+#include "executor.h"
 #include "graph.h"
 
 namespace edge0 {
@@ -42,6 +43,9 @@ struct Forecast {
   Value residual;
   op::Norm norm;
   op::Experts layer;
+  bool outputs_only;  // that layer skips most tokens of a prefill, so guesses for them are wasted
+
+  bool helps(const Step& step) const { return !outputs_only || !step.is_prefill(); }
 };
 
 // For an Experts operation of the graph; nothing if no such layer follows it.

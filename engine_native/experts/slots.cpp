@@ -42,7 +42,10 @@ ExpertSlots::ExpertSlots(const std::shared_ptr<Ledger>& ledger, const Graph& gra
   for (int i = 0; i < sizes_.staging; ++i) {
     slots_[sizes_.slots + i].buffer.memory = staged + i * sizes_.buffer_bytes;
   }
-  for (const auto& layer : layers_) layer.weights.gate->file->expect_random_reads();
+  for (const auto& layer : layers_) {
+    const auto& [gate, up, down] = layer.weights;
+    for (const TensorRef& stack : {gate, up, down}) stack->file->expect_random_reads();
+  }
 }
 
 void ExpertSlots::begin(int layer, const std::vector<int>& choices,

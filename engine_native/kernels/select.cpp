@@ -15,7 +15,7 @@ std::vector<const Backend*> supported() {
     backends.push_back(&avx512_vnni);
   }
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-      __builtin_cpu_supports("bmi2")) {
+      __builtin_cpu_supports("f16c") && __builtin_cpu_supports("bmi2")) {
     backends.push_back(&avx2);
   }
 #elif defined(__aarch64__) && defined(__linux__)

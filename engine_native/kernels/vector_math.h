@@ -77,6 +77,7 @@ struct Stretch {
     return values;
   }
   EDGE0_INLINE void write(float* row, F32 values) const {
+    if (count == kLanes) return store(row + first, values);
     std::memcpy(row + first, &values, count * sizeof(float));
   }
 };

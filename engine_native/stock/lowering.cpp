@@ -61,7 +61,6 @@ ggml_tensor* Lowering::in_units(Value value, float unit) {
 
 // Fused: RMS_NORM, MUL. A norm takes its input in any positive unit.
 ggml_tensor* Lowering::normalize(Scaled x, const TensorRef& factors, float epsilon) {
-  require(epsilon >= 0, Category::kAssetInvalid, "a norm's epsilon is negative");
   return ggml_mul(*this, ggml_rms_norm(*this, x.tensor, epsilon / (x.unit * x.unit)),
                   weight(factors));
 }

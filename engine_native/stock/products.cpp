@@ -48,7 +48,8 @@ Routed streamed(Lowering& g, const Operation& operation, ggml_tensor* x, ggml_te
   if (const auto forecast = forecast_after(g.layout.graph, operation)) {
     ggml_tensor* normed =
         g.normalize(g.scaled(forecast->residual), forecast->norm.weight, forecast->norm.epsilon);
-    streamed.forecast = g.emit(ggml_mul_mat(g, g.weight(forecast->layer.router), normed));
+    streamed.forecast = forecast;
+    streamed.forecast_scores = g.emit(ggml_mul_mat(g, g.weight(forecast->layer.router), normed));
   }
   streamed.shares = ggml_new_tensor_3d(g, GGML_TYPE_F32, 1, layer.used, tokens);
   streamed.outputs = ggml_new_tensor_3d(g, GGML_TYPE_F32, x->ne[0], layer.used, tokens);

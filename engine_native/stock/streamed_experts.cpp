@@ -69,8 +69,7 @@ BytesByPurpose StreamedExperts::plan_memory(const Graph& graph, const ModelOptio
 
 StreamedExperts::StreamedExperts(const std::shared_ptr<Ledger>& ledger, const Graph& graph,
                                  const ModelOptions& options, Backend& backend)
-    : layers_(graph.expert_layers()),
-      backend_(backend),
+    : backend_(backend),
       bytes_(plan_memory(graph, options)),
       kept_(Buffer::on(backend.device(), ledger, Purpose::kExperts, bytes_.of(Purpose::kExperts))),
       staged_(
@@ -83,9 +82,9 @@ void StreamedExperts::run(const StreamedLayer& layer, const Step& step) {
   backend_.synchronize();
   const Choices choices = choose(*layer.op, layer.scores);
   std::vector<int> predicted;
-  if (layer.forecast) {
-    const op::Experts& next = layers_[layer.index + 1];
-    predicted = worth_reading(next, choose(next, layer.forecast).experts);
+  if (layer.forecast && layer.forecast->helps(step)) {
+    const op::Experts& next = layer.forecast->layer;
+    predicted = worth_reading(next, choose(next, layer.forecast_scores).experts);
   }
   slots_.begin(layer.index, choices.experts, predicted);
 

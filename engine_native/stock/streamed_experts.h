@@ -2,6 +2,7 @@
 // device runs each expert on its tokens once it is there.
 #pragma once
 
+#include "experts/routing.h"
 #include "experts/slots.h"
 #include "stock/backend.h"
 #include "stock/builder.h"
@@ -13,7 +14,8 @@ struct StreamedLayer {
   const op::Experts* op;
   int index;
   ggml_tensor *x, *scores;
-  ggml_tensor* forecast = nullptr;  // the next layer's likely scores, if there is one
+  std::optional<Forecast> forecast{};
+  ggml_tensor* forecast_scores = nullptr;  // the next layer's likely ones
   // The host has these two filled, by use.
   ggml_tensor *shares = nullptr, *outputs = nullptr;
   ggml_tensor* order = nullptr;  // the uses sorted by expert, then their tokens
@@ -40,7 +42,6 @@ class StreamedExperts : ExpertRelay {
   void upload(std::byte* from, size_t size, std::byte* to) override;
   Address address_of(const std::byte* place) const;
 
-  const std::vector<op::Experts> layers_;
   Backend& backend_;
   BytesByPurpose bytes_;
   Buffer kept_, staged_, landings_;

@@ -39,7 +39,7 @@ void Weights::read(std::byte* through, size_t piece_bytes, const CancelFlag* can
     for (size_t at = 0, size; at < tensor->size; at += size) {
       require(!cancel || !cancel->is_set(), Category::kRuntimeEnded, "loading was cancelled");
       size = std::min(piece_bytes, matrix - at % matrix);
-      tensor->file->read(tensor->offset + at, size, through);
+      tensor->read(at, size, through);
       (base_ + place.offset + at / matrix * place.stride + at % matrix).write(through, size);
     }
   }

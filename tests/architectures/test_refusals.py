@@ -83,7 +83,6 @@ def test_a_count_may_be_listed_for_each_layer(parts):
     ("usual", "other"),
     [
         ("attn_q", "attn_qkv"),
-        ("ffn_gate_exps", "ffn_gate_up_exps"),
         ("ffn_gate_exps", "ffn_gate.0"),
     ],
 )

@@ -29,8 +29,9 @@ def shard(checkpoint):
     path.unlink()
 
 
-def rewrite_gguf(source, path, changes=None, **split):
-    """Returns the files written. `changes` replaces the values of keys."""
+def rewrite_gguf(source, path, changes=None, edit_arrays=None, **split):
+    """Returns the files written. `changes` replaces the values of keys, and `edit_arrays` changes
+    a dictionary of F32 arrays in place."""
     reader = GGUFReader(source)
     values = {key: field.contents() for key, field in reader.fields.items()} | (changes or {})
     writer = GGUFWriter(path, values.pop("general.architecture"), **split)
@@ -38,8 +39,12 @@ def rewrite_gguf(source, path, changes=None, **split):
         if not key.startswith("GGUF."):
             types = reader.fields[key].types if key in reader.fields else None
             writer.add_key_value(key, value, *(types or [GGUFValueType.get_type(value)]))
-    for tensor in reader.tensors:
-        writer.add_tensor(tensor.name, tensor.data, raw_dtype=tensor.tensor_type)
+    arrays = {tensor.name: tensor.data for tensor in reader.tensors}
+    kinds = {tensor.name: tensor.tensor_type for tensor in reader.tensors}
+    if edit_arrays:
+        edit_arrays(arrays)
+    for name, array in arrays.items():
+        writer.add_tensor(name, array, raw_dtype=kinds.get(name))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -1,5 +1,8 @@
 """The native model's books, its refusals, and what a cancel leaves."""
 
+import os
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -15,9 +18,19 @@ from edge0.errors import (
     InvalidArgumentError,
     RuntimeEndedError,
 )
+from tests.assets.files import rewrite_gguf
 from tests.reference.engine import append, loaded, logits
 
 TOKENS = list(range(40, 100))
+OPEN = """
+import sys
+from edge0 import native
+try:
+    native.Gguf(sys.argv[1])
+except Exception as error:
+    print(error)
+print(*(line for line in open("/proc/self/status") if "VmHWM" in line), end="")
+"""
 
 
 def graph_of(path):
@@ -126,3 +139,27 @@ def test_idle_threads_sleep(tiny_model):
         before = cpu_seconds()
         threading.Event().wait(0.5)
         assert cpu_seconds() - before < 0.1
+
+
+@pytest.mark.parametrize("options", [{}, {"expert_slots": 2}, {"kernels": "ggml"}])
+def test_fused_gate_and_up_stacks_give_the_same_logits(tiny_model, tmp_path, options):
+    def fuse(tensors):
+        for name in [name for name in tensors if "ffn_gate_exps" in name]:
+            parts = tensors.pop(name), tensors.pop(name.replace("gate", "up"))
+            tensors[name.replace("gate", "gate_up")] = np.concatenate(parts, axis=1)
+
+    plain = tiny_model("qwen35moe")
+    (fused,) = rewrite_gguf(plain, tmp_path / "fused.gguf", edit_arrays=fuse)
+    assert np.array_equal(logits(fused, TOKENS, **options), logits(plain, TOKENS, **options))
+
+
+def test_a_damaged_count_in_a_large_file_is_refused_before_it_is_allocated(tiny_model, tmp_path):
+    header = bytearray(tiny_model("llama").read_bytes())
+    count_at = header.index(b"tokenizer.ggml.tokens") + len("tokenizer.ggml.tokens") + 8
+    header[count_at + 2] ^= 0x70  # seven million strings: 230 MB
+    path = tmp_path / "large.gguf"
+    path.write_bytes(header)
+    os.truncate(path, 1 << 30)
+    message, peak = subprocess.check_output([sys.executable, "-c", OPEN, path]).splitlines()
+    assert b"large.gguf is not a valid GGUF" in message
+    assert int(peak.split()[1]) < 100_000  # KiB

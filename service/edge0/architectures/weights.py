@@ -6,10 +6,7 @@ from edge0 import native
 from edge0.errors import AssetInvalidError, IncompatibleError
 
 # What stands in a tensor's place in sound files that are fused, or have a tensor for each expert.
-_OTHER_LAYOUTS = {
-    "attn_q.weight": ("attn_qkv.weight",),
-    "ffn_gate_exps.weight": ("ffn_gate_up_exps.weight", "ffn_gate.0.weight"),
-}
+_OTHER_LAYOUTS = {"attn_q.weight": "attn_qkv.weight", "ffn_gate_exps.weight": "ffn_gate.0.weight"}
 
 
 class Weights:
@@ -33,12 +30,11 @@ class Weights:
         tensor = self.optional(name)
         if tensor is not None:
             return tensor
-        for other in _OTHER_LAYOUTS.get(name, ()):
-            if other in self:
-                raise IncompatibleError(
-                    f"the layout of tensor {self._prefix}{other} is not implemented; "
-                    "use another GGUF of this model, or its checkpoint"
-                )
+        if (other := _OTHER_LAYOUTS.get(name)) and other in self:
+            raise IncompatibleError(
+                f"the layout of tensor {self._prefix}{other} is not implemented; "
+                "use another GGUF of this model, or its checkpoint"
+            )
         raise AssetInvalidError(f"tensor {self._prefix}{name} is missing")
 
     def __len__(self) -> int:
@@ -51,8 +47,11 @@ class Weights:
         return self[f"{name}.weight"], self.optional(f"{name}.bias")
 
     def mlp(self, suffix: str = "") -> tuple[native.Tensor, native.Tensor, native.Tensor]:
-        gate, up, down = (self[f"ffn_{part}{suffix}.weight"] for part in ("gate", "up", "down"))
-        return gate, up, down
+        if fused := self.optional(f"ffn_gate_up{suffix}.weight"):
+            gate, up = fused.halves()
+        else:
+            gate, up = self[f"ffn_gate{suffix}.weight"], self[f"ffn_up{suffix}.weight"]
+        return gate, up, self[f"ffn_down{suffix}.weight"]
 
     def set_aside(self) -> None:
         """Marks all of this view as not needed for the model's output."""

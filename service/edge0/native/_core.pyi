@@ -73,6 +73,8 @@ class Tensor:
     type: str  # GGML's name: "f32", "q8_0", "q4_K"
     shape: list[int]  # GGML's order, the row length first; trailing ones are dropped
     size: int
+    def halves(self) -> tuple[Tensor, Tensor]:
+        """The upper and the lower rows of each matrix."""
 
 @final
 class Gguf:
@@ -245,7 +247,8 @@ class Model:
         state has moved and all stay usable.
         """
     def logits(self, row: int) -> memoryview:
-        """A float32 row of the last step's outputs, in segment order; valid until the next step."""
+        """A float32 row of the last step's outputs, in segment order. It views the model's own
+        memory, so it must not be read after the next `step` or `close`."""
     def expert_activity(self) -> _ExpertActivity:
         """Totals since loading; all zero with resident experts."""
     def close(self) -> None:
