@@ -14,10 +14,11 @@ constexpr int kLeastInputs = 24, kMostInputs = 192;
 // For the weight types that have no kernel of ours. Each output is one call, so it repeats too.
 void multiply_with_ggml(ggml_type type, const kernels::Product& product) {
   const ggml_vec_dot_t dot = ggml_cpu_traits(type).vec_dot;
+  const int end = std::min(product.rows, product.end_part * kernels::kPartRows);
   for (int i = 0; i < product.count; ++i) {
-    for (int row = 0; row < product.rows; ++row) {
-      dot(product.columns, product.outputs[i] + product.first_output + row, 0,
-          product.weights + row * product.row_bytes, 0, product.inputs[i], 0, 1);
+    for (int row = product.first_part * kernels::kPartRows; row < end; ++row) {
+      dot(product.columns, product.outputs[i] + row, 0, product.weights + row * product.row_bytes,
+          0, product.inputs[i], 0, 1);
     }
   }
 }
@@ -27,7 +28,7 @@ struct Cut {
   const Product* product;
   const kernels::ProductKernel* kernel;
   size_t row_bytes;
-  int first_task, inputs, rows, row_tasks;
+  int first_task, inputs, parts, row_tasks;
 
   Cut(const Frame& frame, const Product& whole, int first)
       : product(&whole),
@@ -36,35 +37,26 @@ struct Cut {
         first_task(first) {
     const int most = std::clamp<int>(kInputBytes / whole.inputs.stride, kLeastInputs, kMostInputs);
     inputs = divide_up(whole.count, divide_up(whole.count, most));
-    rows =
-        std::max<int>(1, kTaskBytes / (row_bytes * inputs * kernels::kRowTile)) * kernels::kRowTile;
-    row_tasks = divide_up(whole.shape->extent(1), rows);
+    parts = std::max<int>(1, kTaskBytes / (row_bytes * inputs * kernels::kPartRows));
+    row_tasks = divide_up(whole.shape->extent(1), parts * kernels::kPartRows);
   }
 
   int end_task() const { return first_task + row_tasks * divide_up(product->count, inputs); }
 
-  void run(int task, const std::byte* next_weights, std::byte* scratch) const {
+  void run(int task, std::byte* scratch) const {
     const int first_input = (task - first_task) / row_tasks * inputs;
-    const int first_row = (task - first_task) % row_tasks * rows;
+    const int first_part = (task - first_task) % row_tasks * parts;
     const int count = std::min(inputs, product->count - first_input);
-    const int rows_left = product->shape->extent(1) - first_row;
     const std::byte* input_rows[kMostInputs];
     float* output_rows[kMostInputs];
     for (int i = 0; i < count; ++i) {
       input_rows[i] = product->inputs[first_input + i];
       output_rows[i] = product->outputs[first_input + i];
     }
-    const std::byte* weights = product->weights + first_row * row_bytes;
-    const kernels::Product part{weights,
-                                row_bytes,
-                                std::min(rows, rows_left),
-                                static_cast<int>(product->shape->extent(0)),
-                                input_rows,
-                                output_rows,
-                                first_row,
-                                count,
-                                rows < rows_left ? weights + rows * row_bytes : next_weights,
-                                scratch};
+    const int rows = product->shape->extent(1), columns = product->shape->extent(0);
+    const kernels::Product part{product->weights,   row_bytes,   rows,  columns,
+                                input_rows,         output_rows, count, first_part,
+                                first_part + parts, scratch};
     kernel ? kernel->multiply(part) : multiply_with_ggml(product->shape->type, part);
   }
 };
@@ -110,9 +102,7 @@ void multiply(const Frame& frame, const std::vector<Product>& products) {
   frame.parallel(tasks, [&](int task, int thread) {
     const auto next = std::partition_point(
         cuts.begin(), cuts.end(), [task](const Cut& cut) { return cut.first_task <= task; });
-    const Cut& cut = *(next - 1);
-    cut.run(task, (next == cuts.end() ? cut : *next).product->weights,
-            frame.thread_scratch[thread]);
+    std::prev(next)->run(task, frame.thread_scratch[thread]);
   });
 }
 

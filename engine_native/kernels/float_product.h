@@ -2,8 +2,7 @@
 // lanes are added last, whatever the shape of the tile.
 #pragma once
 
-#include "kernels/kernels.h"
-#include "kernels/vector_math.h"
+#include "kernels/row_tiles.h"
 
 namespace edge0::kernels {
 namespace {
@@ -33,7 +32,7 @@ inline void copy_floats(const float* values, void* encoded, int64_t columns) {
 
 template <class F>
 class FloatProduct {
-  static constexpr int kMostRows = 4;
+  static constexpr int kRows = 4;
   static constexpr int kMostInputs = 3;
 
   static EDGE0_INLINE F32 read(const std::byte* row, Stretch columns) {
@@ -43,39 +42,39 @@ class FloatProduct {
     return F::read(padded);
   }
 
-  template <int kRows, int kInputs>
-  __attribute__((noinline, flatten)) static void pass(const Product& product, int first_row,
+  template <int kInputs>
+  __attribute__((noinline, flatten)) static void pass(const Product& product, const RowTile& tile,
                                                       int first_input) {
-    const size_t stride = product.row_bytes;
-    const std::byte* weights = product.weights + first_row * stride;
-    const bool last = first_row + kRows >= product.rows;
-    const std::byte* upcoming = last ? product.upcoming : weights + kRows * stride;
+    // A short tile repeats its last row.
+    const std::byte* rows[kRows];
+    for (int r = 0; r < kRows; ++r)
+      rows[r] = tile.weights + lesser(r, tile.count - 1) * tile.stride;
     const auto* inputs = reinterpret_cast<const float* const*>(product.inputs + first_input);
     F32 totals[kRows][kInputs] = {};
     for_each_stretch(product.columns, [&](Stretch columns) {
-      prefetch<kRows * kLanes * F::kBytes>(upcoming, columns.first * kRows * F::kBytes);
       F32 x[kInputs];
       EDGE0_UNROLL
       for (int t = 0; t < kInputs; ++t) x[t] = columns.read(inputs[t]);
       EDGE0_UNROLL
       for (int r = 0; r < kRows; ++r) {
-        const F32 w = read(weights + r * stride, columns);
+        const F32 w = read(rows[r], columns);
         EDGE0_UNROLL
         for (int t = 0; t < kInputs; ++t) totals[r][t] = fma(w, x[t], totals[r][t]);
       }
     });
     EDGE0_UNROLL
     for (int t = 0; t < kInputs; ++t) {
-      float* out = product.outputs[first_input + t] + product.first_output + first_row;
+      float* out = product.outputs[first_input + t] + tile.first;
       EDGE0_UNROLL
-      for (int r = 0; r < kRows; ++r) out[r] = sum_lanes(totals[r][t]);
+      for (int r = 0; r < kRows; ++r)
+        out[lesser(r, tile.count - 1) * tile.step] = sum_lanes(totals[r][t]);
     }
   }
 
   static void multiply(const Product& product) {
-    for_each_tile<kMostRows>(product.rows, [&](int first_row, auto rows) {
+    for_each_row_tile<kRows>(product, product.count <= kMostInputs, [&](const RowTile& tile) {
       for_each_tile<kMostInputs>(product.count, [&](int first_input, auto inputs) {
-        pass<decltype(rows)::value, inputs>(product, first_row, first_input);
+        pass<inputs>(product, tile, first_input);
       });
     });
   }

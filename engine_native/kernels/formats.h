@@ -16,11 +16,10 @@ struct Rows {
   EDGE0_INLINE Words at(int offset) const { return load_transposed(block + offset, stride); }
 };
 
-template <int kScales, int kMinPairs>
+// Scales and mins are bytes, four groups to a word.
 struct Head {
   F32 d, dmin;
-  I32 scales[kScales];
-  I32 mins[kMinPairs];  // two int16 in each lane
+  Words scales, mins;
 };
 
 // `width` bits from `shift` up, in each of a word's bytes.
@@ -32,11 +31,8 @@ EDGE0_INLINE I32 bits_at(I32 words, int shift, int width, int place) {
   const U32 moved = shift > place ? U32(words) >> (shift - place) : U32(words) << (place - shift);
   return I32(moved & (((1u << width) - 1) << place) * 0x01010101u);
 }
-EDGE0_INLINE I32 byte(I32 words, int i) { return I32(U32(words) << (24 - 8 * i)) >> 24; }
-// Bytes 2i and 2i + 1 as two int16.
-EDGE0_INLINE I32 byte_pair(I32 words, int i) {
-  return (words >> 16 * i & 0xff) | I32(U32(words >> 16 * i & 0xff00) << 8);
-}
+// Subtracts 32 from each byte of six bits.
+EDGE0_INLINE I32 centred(I32 words) { return I32((U32(words) + 0x60606060) ^ 0x80808080); }
 EDGE0_INLINE F32 high_halves(I32 words) { return low_halves(words >> 16); }
 
 template <class Make>
@@ -62,13 +58,14 @@ struct Format {
   static constexpr int kGroups = Block / Group;
   static constexpr int kMinPairs = MinGroup ? (Block / MinGroup + 1) / 2 : 1;
   static constexpr bool kScaled = Block > 32;
+  static constexpr int kScaleGroup = Group;
   static constexpr bool kSigned = false;
-  using Factors = Head<kScaled ? kGroups : 1, kMinPairs>;
+  static constexpr bool kSignedScales = kScaled && MinGroup == 0;
 
   // For the blocks of 32, which begin with d and, if they have one, the minimum to add.
-  static EDGE0_INLINE Factors head(Rows rows) {
+  static EDGE0_INLINE Head head(Rows rows) {
     const I32 first = rows.at(0)[0];
-    return {low_halves(first), -high_halves(first), {}, {splat(1)}};
+    return {low_halves(first), -high_halves(first), {}, {{splat(1)}}};
   }
 };
 
@@ -121,8 +118,11 @@ struct Q5_1 : Format<24, 32, 16, 0, 32> {
 EDGE0_INLINE EightWords non_linear(const Words& packed) {
   static constexpr int8_t kLevels[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
                                          1,    13,   25,  38,  53,  69,  89,  113};
+  I32 levels{};
+  EDGE0_UNROLL
+  for (int i = 0; i < kLanes; ++i) levels[i] = load<int32_t>(kLevels + i % 4 * 4);
   const auto half = [&](int h) {
-    return four([&](int i) { return lookup(kLevels, bits(packed[i], 4 * h, 4)); });
+    return four([&](int i) { return shuffle(levels, bits(packed[i], 4 * h, 4)); });
   };
   return {half(0), half(1)};
 }
@@ -137,17 +137,19 @@ struct IQ4_NL : Format<18, 32, 32> {
 
 struct IQ4_XS : Format<136, 256, 32> {
   static constexpr bool kSigned = true;
-  static EDGE0_INLINE Factors head(Rows rows) {
+  static EDGE0_INLINE Head head(Rows rows) {
     const Words words = rows.at(0);
-    Factors head{low_halves(words[0]), {}, {}, {}};
-    EDGE0_UNROLL
-    for (int g = 0; g < 8; ++g) {
-      head.scales[g] = ((words[1] >> 4 * g & 0xf) | (words[0] >> (12 + 2 * g) & 0x30)) - 32;
-    }
-    return head;
+    const auto scales = [&](int half) {
+      U32 low = U32(words[1]) >> 16 * half & 0xffff, high = U32(words[0]) >> (16 + 8 * half) & 0xff;
+      low = (low | low << 8) & 0x00ff00ff;
+      high = (high | high << 12) & 0x000f000f;
+      return centred(bits(I32(low | low << 4), 0, 4) | bits_at(I32(high | high << 6), 0, 2, 4));
+    };
+    return {low_halves(words[0]), F32{}, {{scales(0), scales(1)}}, {}};
   }
   template <class Visit>
   static EDGE0_INLINE void groups(Rows rows, Visit visit) {
+    EDGE0_UNROLL
     for (int g = 0; g < 8; ++g) visit(g, non_linear(rows.at(8 + 16 * g)));
   }
 };
@@ -155,6 +157,7 @@ struct IQ4_XS : Format<136, 256, 32> {
 // Q2_K and Q3_K keep the low two bits of 128 columns in each 32 bytes.
 template <class Visit>
 EDGE0_INLINE void for_each_two_bit_group(Rows rows, int offset, Visit visit) {
+  EDGE0_UNROLL
   for (int quarter = 0; quarter < 4; ++quarter) {
     const Words packed = rows.at(offset + 16 * quarter);
     EDGE0_UNROLL
@@ -166,15 +169,10 @@ EDGE0_INLINE void for_each_two_bit_group(Rows rows, int offset, Visit visit) {
 }
 
 struct Q2_K : Format<84, 256, 16, 0, 16> {
-  static EDGE0_INLINE Factors head(Rows rows) {
+  static EDGE0_INLINE Head head(Rows rows) {
     const I32 last = rows.at(68)[3];
-    const Words scales = nibbles(rows.at(0), 0), mins = nibbles(rows.at(0), 1);
-    Factors head{low_halves(last), high_halves(last), {}, {}};
-    EDGE0_UNROLL
-    for (int g = 0; g < 16; ++g) head.scales[g] = byte(scales[g / 4], g % 4);
-    EDGE0_UNROLL
-    for (int p = 0; p < 8; ++p) head.mins[p] = byte_pair(mins[p / 2], p % 2);
-    return head;
+    const Words packed = rows.at(0);
+    return {low_halves(last), high_halves(last), nibbles(packed, 0), nibbles(packed, 1)};
   }
   template <class Visit>
   static EDGE0_INLINE void groups(Rows rows, Visit visit) {
@@ -183,15 +181,12 @@ struct Q2_K : Format<84, 256, 16, 0, 16> {
 };
 
 struct Q3_K : Format<110, 256, 16, 4> {
-  static EDGE0_INLINE Factors head(Rows rows) {
+  static EDGE0_INLINE Head head(Rows rows) {
     const Words words = rows.at(92);
     const Words scales = four([&](int i) {
-      return bits(words[1 + i % 2], i / 2 * 4, 4) | bits_at(words[3], 2 * i, 2, 4);
+      return centred(bits(words[1 + i % 2], i / 2 * 4, 4) | bits_at(words[3], 2 * i, 2, 4));
     });
-    Factors head{high_halves(rows.at(94)[3]), {}, {}, {}};
-    EDGE0_UNROLL
-    for (int g = 0; g < 16; ++g) head.scales[g] = byte(scales[g / 4], g % 4) - 32;
-    return head;
+    return {high_halves(rows.at(94)[3]), F32{}, scales, {}};
   }
   template <class Visit>
   static EDGE0_INLINE void groups(Rows rows, Visit visit) {
@@ -205,26 +200,20 @@ struct Q3_K : Format<110, 256, 16, 4> {
 // Q4_K and Q5_K begin with d, dmin, and a six-bit scale and minimum for each 32 columns.
 template <int Bytes, int Group>
 struct SixBitFactors : Format<Bytes, 256, Group, 0, 32> {
-  using Factors = Head<256 / Group, 4>;
-  static EDGE0_INLINE Factors head(Rows rows) {
+  static constexpr int kScaleGroup = 32;
+  static EDGE0_INLINE Head head(Rows rows) {
     const Words w = rows.at(0);
-    const I32 scales[2] = {bits(w[1], 0, 6), bits(w[3], 0, 4) | bits_at(w[1], 6, 2, 4)};
-    const I32 mins[2] = {bits(w[2], 0, 6), bits(w[3], 4, 4) | bits_at(w[2], 6, 2, 4)};
-    Factors head{low_halves(w[0]), high_halves(w[0]), {}, {}};
-    EDGE0_UNROLL
-    for (int g = 0; g < 256 / Group; ++g) {
-      const int i = g * Group / 32;
-      head.scales[g] = byte(scales[i / 4], i % 4);
-    }
-    EDGE0_UNROLL
-    for (int p = 0; p < 4; ++p) head.mins[p] = byte_pair(mins[p / 2], p % 2);
-    return head;
+    return {low_halves(w[0]),
+            high_halves(w[0]),
+            {{bits(w[1], 0, 6), bits(w[3], 0, 4) | bits_at(w[1], 6, 2, 4)}},
+            {{bits(w[2], 0, 6), bits(w[3], 4, 4) | bits_at(w[2], 6, 2, 4)}}};
   }
 };
 
 struct Q4_K : SixBitFactors<144, 32> {
   template <class Visit>
   static EDGE0_INLINE void groups(Rows rows, Visit visit) {
+    EDGE0_UNROLL
     for (int pair = 0; pair < 4; ++pair) {
       const Words first = rows.at(16 + 32 * pair), second = rows.at(32 + 32 * pair);
       visit(2 * pair, EightWords{nibbles(first, 0), nibbles(second, 0)});
@@ -236,6 +225,7 @@ struct Q4_K : SixBitFactors<144, 32> {
 struct Q5_K : SixBitFactors<176, 16> {
   template <class Visit>
   static EDGE0_INLINE void groups(Rows rows, Visit visit) {
+    EDGE0_UNROLL
     for (int side = 0; side < 2; ++side) {
       const Words fifth = rows.at(16 + 16 * side);
       EDGE0_UNROLL
@@ -248,12 +238,8 @@ struct Q5_K : SixBitFactors<176, 16> {
 };
 
 struct Q6_K : Format<210, 256, 16, 32> {
-  static EDGE0_INLINE Factors head(Rows rows) {
-    const Words scales = rows.at(192);
-    Factors head{high_halves(rows.at(194)[3]), {}, {}, {}};
-    EDGE0_UNROLL
-    for (int g = 0; g < 16; ++g) head.scales[g] = byte(scales[g / 4], g % 4);
-    return head;
+  static EDGE0_INLINE Head head(Rows rows) {
+    return {high_halves(rows.at(194)[3]), F32{}, rows.at(192), {}};
   }
   template <class Visit>
   static EDGE0_INLINE void groups(Rows rows, Visit visit) {

@@ -12,10 +12,11 @@
 
 namespace edge0::kernels {
 
-// Products run fastest on a multiple of this many weight rows.
-constexpr int kRowTile = 16;
+// Callers share out a product in parts of this many rows. Which rows make a part is up to the
+// kernel, and is the same for all calls with the same matrix and count.
+constexpr int kPartRows = 16;
 
-// outputs[i][first_output + r] = weights[r] . inputs[i]
+// outputs[i][r] = weights[r] . inputs[i], for the rows r of some parts
 struct Product {
   const std::byte* weights;  // GGUF's own layout
   size_t row_bytes;
@@ -23,13 +24,12 @@ struct Product {
   int columns;
   const std::byte* const* inputs;  // each one encoded by the same ProductKernel
   float* const* outputs;
-  int first_output;
   int count;
-  const std::byte* upcoming;  // the weights that this thread is likely to read next
-  std::byte* scratch;         // product_scratch_bytes(columns), aligned to 64
+  int first_part, end_part;
+  std::byte* scratch;  // product_scratch_bytes(columns), aligned to 64
 };
 
-constexpr size_t product_scratch_bytes(int columns) { return size_t{4} * kRowTile * columns; }
+constexpr size_t product_scratch_bytes(int columns) { return size_t{4} * kPartRows * columns; }
 
 struct ProductKernel {
   size_t (*encoded_bytes)(int columns);

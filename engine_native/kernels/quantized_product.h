@@ -4,7 +4,7 @@
 
 #include "kernels/byte_input.h"
 #include "kernels/formats.h"
-#include "kernels/kernels.h"
+#include "kernels/row_tiles.h"
 
 namespace edge0::kernels {
 namespace {
@@ -20,30 +20,43 @@ class QuantizedProduct {
   // From here on, unpacking once into the cache beats unpacking on each pass.
   static constexpr int kUnpackFrom = 9;
 
-  using Input = ByteInput<F::kBlock, F::kGroup, kOffset, F::kMinGroup, kNarrow>;
-  using Factors = typename F::Factors;
+  // From here on, memory is no limit, and adjacent rows make for cheaper stores.
+  static constexpr int kComputeBoundFrom = 16;
 
-  static EDGE0_INLINE Factors factors(Rows rows) {
-    Factors head = F::head(rows);
-    if constexpr (kNarrow && F::kScaled) {
-      EDGE0_UNROLL
-      for (I32& scale : head.scales) scale = (scale & 0xffff) | I32(U32(scale) << 16);
+  using Input = ByteInput<F::kBlock, F::kGroup, kOffset, F::kMinGroup, kNarrow>;
+
+  // A block's factors in the form that the sums take them, made as they are needed.
+  struct Factors : Head {
+    // In each lane, two bytes of that lane's word as int16, or 0x80 for zero in their place.
+    static EDGE0_INLINE I32 spread(I32 words, uint32_t pattern) {
+      return shuffle(words, I32(U32(lane_indexes() & 3) * 0x04040404 + pattern));
     }
-    return head;
-  }
+    EDGE0_INLINE I32 scale(int g) const {
+      const uint32_t index = g * F::kGroup / F::kScaleGroup, byte = index % 4;
+      const I32 words = scales[index / 4];
+      if (!kNarrow) return I32(U32(words) << (24 - 8 * byte)) >> 24;
+      if (!F::kSignedScales) return spread(words, 0x80008000 + byte * 0x10001);
+      return I32(I16(spread(words, byte * 0x01010101)) >> 8);
+    }
+    EDGE0_INLINE I32 min_pair(int p) const {
+      return spread(mins[p / 2], 0x80018000 + p % 2 * 0x20002);
+    }
+  };
+
+  // The same, made once.
+  struct StoredFactors {
+    F32 d, dmin;
+    I32 scales[F::kGroups], mins[F::kMinPairs];
+    EDGE0_INLINE I32 scale(int g) const { return scales[g]; }
+    EDGE0_INLINE I32 min_pair(int p) const { return mins[p]; }
+  };
 
   // kLanes rows as they lie in the file.
   struct Packed {
-    const std::byte* weights;
-    size_t stride;
-    const std::byte* upcoming;
+    const RowTile& tile;
 
-    EDGE0_INLINE Rows rows(int b) const { return {weights + b * F::kBytes, stride}; }
-    EDGE0_INLINE Factors head(int b) const {
-      // The rows are read side by side, which the processor's own prefetcher does not follow.
-      prefetch<kLanes * F::kBytes>(upcoming, size_t(b) * kLanes * F::kBytes);
-      return factors(rows(b));
-    }
+    EDGE0_INLINE Rows rows(int b) const { return {tile.weights + b * F::kBytes, tile.stride}; }
+    EDGE0_INLINE Factors head(int b) const { return {F::head(rows(b))}; }
     template <class Visit>
     EDGE0_INLINE void groups(int b, Visit visit) const {
       F::groups(rows(b), visit);
@@ -51,24 +64,30 @@ class QuantizedProduct {
   };
 
   struct UnpackedBlock {
-    Factors head;
+    StoredFactors head;
     I32 words[F::kGroups][kWords];
   };
 
   struct Unpacked {
     const UnpackedBlock* blocks;
 
-    EDGE0_INLINE const Factors& head(int b) const { return blocks[b].head; }
+    EDGE0_INLINE const StoredFactors& head(int b) const { return blocks[b].head; }
     template <class Visit>
     EDGE0_INLINE void groups(int b, Visit visit) const {
       for (int g = 0; g < F::kGroups; ++g) visit(g, blocks[b].words[g]);
     }
   };
 
-  __attribute__((flatten)) static Unpacked unpack(Packed packed, int count, UnpackedBlock* blocks) {
+  __attribute__((flatten)) static Unpacked unpack(const Packed& packed, int count,
+                                                  UnpackedBlock* blocks) {
     for (int b = 0; b < count; ++b) {
-      blocks[b].head = packed.head(b);
+      const Factors head = packed.head(b);
+      StoredFactors& stored = blocks[b].head;
+      stored.d = head.d;
+      stored.dmin = head.dmin;
+      for (int p = 0; p < F::kMinPairs; ++p) stored.mins[p] = head.min_pair(p);
       packed.groups(b, [&](int g, const auto& words) {
+        stored.scales[g] = head.scale(g);
         EDGE0_UNROLL
         for (int i = 0; i < kWords; ++i) blocks[b].words[g][i] = words[i];
       });
@@ -76,15 +95,15 @@ class QuantizedProduct {
     return {blocks};
   }
 
-  static EDGE0_INLINE I32 scaled(I32 sums, const Factors& head, int g) {
-    if constexpr (kNarrow) return pair_products(sums, F::kScaled ? head.scales[g] : splat(0x10001));
-    return F::kScaled ? sums * head.scales[g] : sums;
+  static EDGE0_INLINE I32 scaled(I32 sums, I32 scale) {
+    if constexpr (kNarrow) return pair_products(sums, F::kScaled ? scale : splat(0x10001));
+    return F::kScaled ? sums * scale : sums;
   }
 
   template <int kInputs, class Weights>
   static EDGE0_INLINE void add_block(const Weights& weights, int b, const Input* const* inputs,
                                      F32* totals) {
-    const Factors& head = weights.head(b);
+    const auto& head = weights.head(b);
     I32 block_sums[kInputs] = {};
     weights.groups(b, [&](int g, const auto& words) {
       I32 sums[kInputs];
@@ -99,8 +118,9 @@ class QuantizedProduct {
                                : add_products(sums[t], words[i], x);
         }
       }
+      const I32 scale = F::kScaled ? head.scale(g) : I32{};
       EDGE0_UNROLL
-      for (int t = 0; t < kInputs; ++t) block_sums[t] += scaled(sums[t], head, g);
+      for (int t = 0; t < kInputs; ++t) block_sums[t] += scaled(sums[t], scale);
     });
     EDGE0_UNROLL
     for (int t = 0; t < kInputs; ++t) {
@@ -109,7 +129,7 @@ class QuantizedProduct {
         I32 mins{};
         EDGE0_UNROLL
         for (int p = 0; p < F::kMinPairs; ++p) {
-          mins += pair_products(head.mins[p], splat(load<int32_t>(inputs[t][b].sums + 2 * p)));
+          mins += pair_products(head.min_pair(p), splat(load<int32_t>(inputs[t][b].sums + 2 * p)));
         }
         block = fma(to_float(mins), -head.dmin, block);
       }
@@ -117,9 +137,16 @@ class QuantizedProduct {
     }
   }
 
+  static EDGE0_INLINE void scatter(F32 totals, const RowTile& tile, float* out) {
+    float lanes[kLanes];
+    store(lanes, totals);
+    for (int lane = 0; lane < tile.count; ++lane) out[lane * tile.step] = lanes[lane];
+  }
+
   template <int kInputs, class Weights>
-  __attribute__((noinline, flatten)) static void pass(const Product& product, Weights weights,
-                                                      int first_input, Stretch rows) {
+  __attribute__((noinline, flatten)) static void pass(const Product& product,
+                                                      const Weights& weights, int first_input,
+                                                      const RowTile& tile) {
     const Input* inputs[kInputs];
     for (int t = 0; t < kInputs; ++t) {
       inputs[t] = reinterpret_cast<const Input*>(product.inputs[first_input + t]);
@@ -130,30 +157,44 @@ class QuantizedProduct {
     }
     EDGE0_UNROLL
     for (int t = 0; t < kInputs; ++t) {
-      rows.write(product.outputs[first_input + t] + product.first_output, totals[t]);
+      float* out = product.outputs[first_input + t] + tile.first;
+      if (tile.step == 1 && tile.count == kLanes) {
+        store(out, totals[t]);
+      } else {
+        scatter(totals[t], tile, out);
+      }
+    }
+  }
+
+  // The part from/whole to to/whole of the adjacent tile. A burst of it all would stall the core.
+  static void prefetch_next(const RowTile& tile, int from, int to, int whole) {
+    const size_t bytes = kLanes * tile.stride;
+    for (size_t at = bytes * from / whole; at < bytes * to / whole; at += kCacheLine) {
+      prefetch<kCacheLine>(tile.weights, bytes + at);
     }
   }
 
   static void multiply(const Product& product) {
     const int blocks = product.columns / F::kBlock;
     auto* unpacked = reinterpret_cast<UnpackedBlock*>(product.scratch);
-    for_each_stretch(product.rows, [&](Stretch rows) {
-      const size_t stride = product.row_bytes;
-      const std::byte* weights = product.weights + rows.first * stride;
-      const bool last = rows.first + kLanes >= product.rows;
-      Packed packed{weights, stride, last ? product.upcoming : weights + kLanes * stride};
-      if (rows.count < kLanes) {
-        auto* padded = reinterpret_cast<std::byte*>(unpacked + blocks);
-        std::memset(padded, 0, kLanes * stride);
-        packed.weights = static_cast<std::byte*>(std::memcpy(padded, weights, rows.count * stride));
+    const bool few = product.count < kUnpackFrom;
+    for_each_row_tile<kLanes>(product, product.count < kComputeBoundFrom, [&](RowTile tile) {
+      if (tile.count < kLanes) {
+        void* padded = std::memset(unpacked + blocks, 0, kLanes * tile.stride);
+        std::memcpy(padded, tile.weights, tile.count * tile.stride);
+        tile.weights = static_cast<std::byte*>(padded);
       }
-      if (product.count < kUnpackFrom) {
-        for_each_tile<kPackedInputs>(
-            product.count, [&](int first, auto size) { pass<size>(product, packed, first, rows); });
+      if (few) {
+        for_each_tile<kPackedInputs>(product.count, [&](int first, auto size) {
+          pass<size>(product, Packed{tile}, first, tile);
+        });
       } else {
-        const Unpacked cached = unpack(packed, blocks, unpacked);
-        for_each_tile<kUnpackedInputs>(
-            product.count, [&](int first, auto size) { pass<size>(product, cached, first, rows); });
+        const Unpacked cached = unpack(Packed{tile}, blocks, unpacked);
+        for_each_tile<kUnpackedInputs>(product.count, [&](int first, auto size) {
+          if (product.count >= kComputeBoundFrom)
+            prefetch_next(tile, first, first + size, product.count);
+          pass<size>(product, cached, first, tile);
+        });
       }
     });
   }

@@ -24,6 +24,7 @@ constexpr float kRounder = 0x1.8p23f;
 
 EDGE0_INLINE I32 lane_indexes() {
   I32 indexes{};
+  EDGE0_UNROLL
   for (int i = 0; i < kLanes; ++i) indexes[i] = i;
   return indexes;
 }

@@ -38,8 +38,8 @@ struct Case {
     return values;
   }
 
-  // [input][row], for rows from `first_row` on
-  Floats multiply(const float* inputs, int count, int first_row = 0) const {
+  // [input][row], in calls of `parts` parts
+  Floats multiply(const float* inputs, int count, int parts = 1000) const {
     const kernels::ProductKernel& kernel = *backend.product(type);
     std::vector<Floats> encoded(count, Floats(kernel.encoded_bytes(columns) / sizeof(float)));
     Floats outputs(count * rows);
@@ -51,9 +51,10 @@ struct Case {
       output_rows.push_back(&outputs[i * rows]);
     }
     std::vector<Line> scratch(kernels::product_scratch_bytes(columns) / sizeof(Line));
-    kernel.multiply({&weights[first_row * row_bytes()], row_bytes(), rows - first_row, columns,
-                     input_rows.data(), output_rows.data(), first_row, count, weights.data(),
-                     scratch.data()->bytes});
+    for (int part = 0; part * kernels::kPartRows < rows; part += parts) {
+      kernel.multiply({weights.data(), row_bytes(), rows, columns, input_rows.data(),
+                       output_rows.data(), count, part, part + parts, scratch.data()->bytes});
+    }
     return outputs;
   }
 
@@ -89,7 +90,7 @@ void for_each_case(const std::function<void(Case&)>& visit) {
       const auto type = static_cast<ggml_type>(i);
       if (!backend->product(type)) continue;
       const int block = ggml_blck_size(type);
-      for (const auto& [rows, blocks] : {std::pair(1, 1), {19, 3}, {32, 2}}) {
+      for (const auto& [rows, blocks] : {std::pair(1, 1), {19, 3}, {64, 2}, {87, 1}}) {
         Case shape{*backend, type, rows, block == 1 ? 19 * blocks : block * blocks};
         shape.quantize(normal_values(shape.rows * shape.columns));
         visit(shape);
@@ -131,12 +132,10 @@ TEST(an_output_does_not_depend_on_its_companions) {
     const Floats inputs = normal_values(kCount * c.columns);
     const Floats together = c.multiply(inputs.data(), kCount);
     for (int count : {1, 2, 7, 10}) {
-      const int first_row = c.rows / 3, first = kCount - count;
-      const Floats apart = c.multiply(&inputs[first * c.columns], count, first_row);
-      for (size_t i = 0; i < apart.size(); ++i) {
-        CHECK(static_cast<int>(i) % c.rows < first_row || apart[i] == together[first * c.rows + i],
-              c.backend.name, ' ', ggml_type_name(c.type));
-      }
+      const int first = kCount - count;
+      const Floats apart = c.multiply(&inputs[first * c.columns], count, /*parts=*/1);
+      CHECK(std::equal(apart.begin(), apart.end(), &together[first * c.rows]), c.backend.name, ' ',
+            ggml_type_name(c.type));
     }
   });
 }

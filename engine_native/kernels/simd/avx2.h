@@ -36,9 +36,8 @@ EDGE0_INLINE Words load_transposed(const std::byte* from, size_t stride) {
            I32(_mm256_unpacklo_epi64(ab1, cd1)), I32(_mm256_unpackhi_epi64(ab1, cd1))}};
 }
 
-EDGE0_INLINE I32 lookup(const int8_t* table, I32 indexes) {
-  return I32(
-      _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load<__m128i>(table)), __m256i(indexes)));
+EDGE0_INLINE I32 shuffle(I32 bytes, I32 indexes) {
+  return I32(_mm256_shuffle_epi8(__m256i(bytes), __m256i(indexes)));
 }
 
 EDGE0_INLINE I32 pair_products(I32 a, I32 b) {

@@ -43,8 +43,8 @@ EDGE0_INLINE Words load_transposed(const std::byte* from, size_t stride) {
            I32(_mm512_unpacklo_epi64(ab1, cd1)), I32(_mm512_unpackhi_epi64(ab1, cd1))}};
 }
 
-EDGE0_INLINE I32 lookup(const int8_t* table, I32 indexes) {
-  return I32(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(load<__m128i>(table)), __m512i(indexes)));
+EDGE0_INLINE I32 shuffle(I32 bytes, I32 indexes) {
+  return I32(_mm512_shuffle_epi8(__m512i(bytes), __m512i(indexes)));
 }
 
 EDGE0_INLINE I32 pair_products(I32 a, I32 b) {

@@ -27,8 +27,8 @@ EDGE0_INLINE Words load_transposed(const std::byte* from, size_t stride) {
   return {{low.val[0], low.val[1], high.val[0], high.val[1]}};
 }
 
-EDGE0_INLINE I32 lookup(const int8_t* table, I32 indexes) {
-  return I32(vqtbl1q_s8(vld1q_s8(table), uint8x16_t(indexes)));
+EDGE0_INLINE I32 shuffle(I32 bytes, I32 indexes) {
+  return I32(vqtbl1q_u8(uint8x16_t(bytes), uint8x16_t(indexes)));
 }
 
 EDGE0_INLINE I32 pair_products(I32 a, I32 b) {

@@ -37,11 +37,11 @@ EDGE0_INLINE Words load_transposed(const std::byte* from, size_t stride) {
   return {{word(0), word(1), word(2), word(3)}};
 }
 
-inline I32 lookup(const int8_t* table, I32 indexes) {
-  int8_t bytes[sizeof indexes];
-  store(bytes, indexes);
-  for (int8_t& byte : bytes) byte = table[byte];
-  return load<I32>(bytes);
+__attribute__((noinline)) inline I32 shuffle(I32 bytes, I32 indexes) {
+  using Bytes = uint8_t __attribute__((vector_size(kLanes * 4)));
+  Bytes picked = Bytes(indexes);
+  for (int i = 0; i < 16; ++i) picked[i] = picked[i] < 16 ? Bytes(bytes)[picked[i]] : 0;
+  return I32(picked);
 }
 
 EDGE0_INLINE I32 pair_products(I32 a, I32 b) {

@@ -7,7 +7,7 @@
 //   load_halves, store_halves   between kLanes halves in memory and F32
 //   low_halves(I32)             the half in the low 16 bits of each lane
 //   load_transposed(p, stride)  16 bytes from each of kLanes rows; lane r of [i] is row r's word i
-//   lookup(table, I32)          each byte, 0 to 15, replaced by the table's
+//   shuffle(bytes, indexes)     picks bytes within each 16; an index of 0x80 gives zero
 //   pair_products(a, b)         each lane's two int16 products, summed
 //   add_products(sums, w, x)    adds each lane's four byte products; w is 0 to 127, x is signed.
 //                               With kWideSums a lane is an int32. Without, it is two int16 that
