@@ -8,8 +8,10 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// Long enough to bridge the gaps inside a step, short enough to waste little of a CPU quota.
-constexpr auto kSpinTime = std::chrono::microseconds(50);
+// A thread spins through the gaps inside a step. Through those between steps it stays awake, but
+// gives way to any other thread that wants its core.
+constexpr auto kSpinTime = std::chrono::microseconds(20);
+constexpr auto kAwakeTime = std::chrono::microseconds(600);
 
 void relax() {
 #if defined(__x86_64__)
@@ -19,11 +21,13 @@ void relax() {
 #endif
 }
 
-// Returns whether `done` came true within kSpinTime.
+// Returns whether `done` came true within kAwakeTime.
 template <class Done>
 bool spin_until(Done done) {
   if (done()) return true;
-  for (const auto deadline = Clock::now() + kSpinTime; Clock::now() < deadline;) {
+  const auto start = Clock::now();
+  for (Clock::duration waited{}; waited < kAwakeTime; waited = Clock::now() - start) {
+    if (waited > kSpinTime) std::this_thread::yield();
     for (int i = 0; i < 16; ++i) {
       relax();
       if (done()) return true;
@@ -78,7 +82,7 @@ void ThreadPool::run(int count, int threads, const void* task, Call call) {
   }
   work(0);
   gate_ -= kOpen;
-  while (!spin_until([this] { return (gate_ & kInside) == 0; })) std::this_thread::yield();
+  while (!spin_until([this] { return (gate_ & kInside) == 0; })) continue;
 }
 
 void ThreadPool::work(int thread) {

@@ -5,7 +5,7 @@ namespace {
 
 // A wave's hidden rows should stay cached, yet be enough to repay reading the weights.
 constexpr int kWaveFloats = 1 << 18;
-constexpr int kLeastWaveRows = 144;
+constexpr int kLeastWaveRows = 264;
 
 }  // namespace
 

@@ -7,9 +7,8 @@ namespace {
 
 // A task multiplies about this many bytes of weights with one input: a few microseconds.
 constexpr size_t kTaskBytes = 48 << 10;
-// The inputs of a task are read again for each tile of rows, so they should stay in the L2 cache.
-constexpr size_t kInputBytes = 256 << 10;
-constexpr int kLeastInputs = 24, kMostInputs = 192;
+// A task unpacks its weights once for up to this many inputs. They come from the cache either way.
+constexpr int kMostInputs = 44 * kernels::kInputMultiple;
 
 // For the weight types that have no kernel of ours. Each output is one call, so it repeats too.
 void multiply_with_ggml(ggml_type type, const kernels::Product& product) {
@@ -35,8 +34,8 @@ struct Cut {
         kernel(frame.kernels.product(whole.shape->type)),
         row_bytes(whole.shape->row_bytes()),
         first_task(first) {
-    const int most = std::clamp<int>(kInputBytes / whole.inputs.stride, kLeastInputs, kMostInputs);
-    inputs = divide_up(whole.count, divide_up(whole.count, most));
+    const int even = divide_up(whole.count, divide_up(whole.count, kMostInputs));
+    inputs = std::min(whole.count, round_up(even, kernels::kInputMultiple));
     parts = std::max<int>(1, kTaskBytes / (row_bytes * inputs * kernels::kPartRows));
     row_tasks = divide_up(whole.shape->extent(1), parts * kernels::kPartRows);
   }

@@ -15,6 +15,8 @@ namespace edge0::kernels {
 // Callers share out a product in parts of this many rows. Which rows make a part is up to the
 // kernel, and is the same for all calls with the same matrix and count.
 constexpr int kPartRows = 16;
+// Many inputs run fastest in a multiple of this.
+constexpr int kInputMultiple = 6;
 
 // outputs[i][r] = weights[r] . inputs[i], for the rows r of some parts
 struct Product {

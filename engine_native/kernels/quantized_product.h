@@ -16,7 +16,7 @@ class QuantizedProduct {
   static constexpr int kWords = F::kGroup / 4;
   // Inputs that share one pass over the weights: as many as the registers hold sums for.
   static constexpr int kPackedInputs = 4;
-  static constexpr int kUnpackedInputs = 6;
+  static constexpr int kUnpackedInputs = kInputMultiple;
   // From here on, unpacking once into the cache beats unpacking on each pass.
   static constexpr int kUnpackFrom = 9;
 

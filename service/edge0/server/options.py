@@ -21,7 +21,7 @@ class ServerOptions:
     tls_client_ca: Path | None = None
     metrics_listen: str | None = None
     write_timeout: float = 30
-    stream_interval: float = 0
+    stream_interval: float = 0.04
     drain_timeout: float = 8  # inside the 10 seconds that Docker allows a container to stop
     max_request_bytes: int = 16 << 20
 
