@@ -50,8 +50,9 @@ std::optional<Forecast> forecast_after(const Graph& graph, const Operation& oper
 std::vector<int> worth_reading(const op::Experts& layer, const std::vector<int>& choices) {
   std::vector<bool> listed(layer.count());
   std::vector<int> experts;
-  // Every token's first choice comes first, as the surest guess.
-  for (int rank = 0; rank < layer.used; ++rank) {
+  // The surest guesses come first. The last quarter are wrong so often that they cost more reading
+  // than they save waiting.
+  for (int rank = 0; rank < layer.used - layer.used / 4; ++rank) {
     for (size_t i = rank; i < choices.size(); i += layer.used) {
       if (!listed[choices[i]]) experts.push_back(choices[i]);
       listed[choices[i]] = true;

@@ -8,7 +8,7 @@
 namespace edge0 {
 namespace {
 
-constexpr float kUseDecay = 0.97f;
+constexpr float kUseDecay = 0.95f;
 // Staging holds one token's experts for this layer and the next, as far as this size allows.
 constexpr size_t kStagingBytes = 48 << 20;
 
