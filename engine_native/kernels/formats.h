@@ -243,6 +243,7 @@ struct Q6_K : Format<210, 256, 16, 32> {
   }
   template <class Visit>
   static EDGE0_INLINE void groups(Rows rows, Visit visit) {
+    EDGE0_UNROLL
     for (int quarter = 0; quarter < 4; ++quarter) {
       const int half = quarter / 2, side = quarter % 2;
       const Words high = rows.at(128 + 16 * quarter);

@@ -14,11 +14,9 @@ class QuantizedProduct {
   static constexpr int kOffset = F::kSigned ? kSignedBias : F::kOffset;
   static constexpr bool kNarrow = !kWideSums && !F::kSigned;
   static constexpr int kWords = F::kGroup / 4;
-  // Inputs that share one pass over the weights: as many as the registers hold sums for.
-  static constexpr int kPackedInputs = 4;
-  static constexpr int kUnpackedInputs = kInputMultiple;
-  // From here on, unpacking once into the cache beats unpacking on each pass.
-  static constexpr int kUnpackFrom = 9;
+  // Up to this many inputs take the weights straight from the file's layout, in one pass. For more,
+  // the weights are unpacked once into the cache.
+  static constexpr int kPackedInputs = F::kGroups > 8 ? 3 : 4;
 
   // From here on, memory is no limit, and adjacent rows make for cheaper stores.
   static constexpr int kComputeBoundFrom = 16;
@@ -68,18 +66,27 @@ class QuantizedProduct {
     I32 words[F::kGroups][kWords];
   };
 
+  // The same rows, unpacked.
   struct Unpacked {
     const UnpackedBlock* blocks;
+    const RowTile* prefetched;  // if given, the tile after this one is asked for along the way
 
     EDGE0_INLINE const StoredFactors& head(int b) const { return blocks[b].head; }
     template <class Visit>
     EDGE0_INLINE void groups(int b, Visit visit) const {
-      for (int g = 0; g < F::kGroups; ++g) visit(g, blocks[b].words[g]);
+      for (int g = 0; g < F::kGroups; ++g) {
+        // A few rows with each group, since a burst would stall the arithmetic.
+        for (int row = g; prefetched && row < kLanes; row += F::kGroups) {
+          prefetch<F::kBytes>(prefetched->weights,
+                              prefetched->next + row * prefetched->stride + b * F::kBytes);
+        }
+        visit(g, blocks[b].words[g]);
+      }
     }
   };
 
-  __attribute__((flatten)) static Unpacked unpack(const Packed& packed, int count,
-                                                  UnpackedBlock* blocks) {
+  __attribute__((flatten)) static void unpack(const Packed& packed, int count,
+                                              UnpackedBlock* blocks) {
     for (int b = 0; b < count; ++b) {
       const Factors head = packed.head(b);
       StoredFactors& stored = blocks[b].head;
@@ -92,12 +99,27 @@ class QuantizedProduct {
         for (int i = 0; i < kWords; ++i) blocks[b].words[g][i] = words[i];
       });
     }
-    return {blocks};
   }
 
   static EDGE0_INLINE I32 scaled(I32 sums, I32 scale) {
     if constexpr (kNarrow) return pair_products(sums, F::kScaled ? scale : splat(0x10001));
     return F::kScaled ? sums * scale : sums;
+  }
+
+  template <int kInputs, class Words>
+  static EDGE0_INLINE void add_group(const Words& words, const Input* const* inputs, int b, int g,
+                                     I32* sums) {
+    EDGE0_UNROLL
+    for (int t = 0; t < kInputs; ++t) sums[t] = kOffset ? splat(inputs[t][b].starts[g]) : I32{};
+    EDGE0_UNROLL
+    for (int i = 0; i < kWords; ++i) {
+      EDGE0_UNROLL
+      for (int t = 0; t < kInputs; ++t) {
+        const I32 x = splat(load<int32_t>(inputs[t][b].quants + g * F::kGroup + 4 * i));
+        sums[t] = F::kSigned ? add_signed_products(sums[t], words[i], x)
+                             : add_products(sums[t], words[i], x);
+      }
+    }
   }
 
   template <int kInputs, class Weights>
@@ -107,17 +129,7 @@ class QuantizedProduct {
     I32 block_sums[kInputs] = {};
     weights.groups(b, [&](int g, const auto& words) {
       I32 sums[kInputs];
-      EDGE0_UNROLL
-      for (int t = 0; t < kInputs; ++t) sums[t] = kOffset ? splat(inputs[t][b].starts[g]) : I32{};
-      EDGE0_UNROLL
-      for (int i = 0; i < kWords; ++i) {
-        EDGE0_UNROLL
-        for (int t = 0; t < kInputs; ++t) {
-          const I32 x = splat(load<int32_t>(inputs[t][b].quants + g * F::kGroup + 4 * i));
-          sums[t] = F::kSigned ? add_signed_products(sums[t], words[i], x)
-                               : add_products(sums[t], words[i], x);
-        }
-      }
+      add_group<kInputs>(words, inputs, b, g, sums);
       const I32 scale = F::kScaled ? head.scale(g) : I32{};
       EDGE0_UNROLL
       for (int t = 0; t < kInputs; ++t) block_sums[t] += scaled(sums[t], scale);
@@ -166,34 +178,23 @@ class QuantizedProduct {
     }
   }
 
-  // The part from/whole to to/whole of the adjacent tile. A burst of it all would stall the core.
-  static void prefetch_next(const RowTile& tile, int from, int to, int whole) {
-    const size_t bytes = kLanes * tile.stride;
-    for (size_t at = bytes * from / whole; at < bytes * to / whole; at += kCacheLine) {
-      prefetch<kCacheLine>(tile.weights, bytes + at);
-    }
-  }
-
   static void multiply(const Product& product) {
     const int blocks = product.columns / F::kBlock;
     auto* unpacked = reinterpret_cast<UnpackedBlock*>(product.scratch);
-    const bool few = product.count < kUnpackFrom;
     for_each_row_tile<kLanes>(product, product.count < kComputeBoundFrom, [&](RowTile tile) {
       if (tile.count < kLanes) {
         void* padded = std::memset(unpacked + blocks, 0, kLanes * tile.stride);
         std::memcpy(padded, tile.weights, tile.count * tile.stride);
         tile.weights = static_cast<std::byte*>(padded);
       }
-      if (few) {
+      if (product.count <= kPackedInputs) {
         for_each_tile<kPackedInputs>(product.count, [&](int first, auto size) {
           pass<size>(product, Packed{tile}, first, tile);
         });
       } else {
-        const Unpacked cached = unpack(Packed{tile}, blocks, unpacked);
-        for_each_tile<kUnpackedInputs>(product.count, [&](int first, auto size) {
-          if (product.count >= kComputeBoundFrom)
-            prefetch_next(tile, first, first + size, product.count);
-          pass<size>(product, cached, first, tile);
+        unpack(Packed{tile}, blocks, unpacked);
+        for_each_tile<kInputMultiple>(product.count, [&](int first, auto size) {
+          pass<size>(product, Unpacked{unpacked, first == 0 ? &tile : nullptr}, first, tile);
         });
       }
     });

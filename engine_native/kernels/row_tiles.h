@@ -11,6 +11,7 @@ struct RowTile {
   int first, step, count;
   size_t stride;             // between its rows
   const std::byte* weights;  // of its first row
+  size_t next;               // bytes from there to the first row of the next tile
 };
 
 // Visits the product's share of the matrix in tiles of kRows rows, the last one perhaps short.
@@ -26,7 +27,8 @@ EDGE0_INLINE void for_each_row_tile(const Product& product, bool spread, Visit v
   for (int tile = product.first_part * (kPartRows / kRows); tile < end; ++tile) {
     const int first = tile < strand ? tile : tile * kRows, step = tile < strand ? strand : 1;
     visit(RowTile{first, step, lesser(kRows, product.rows - tile * kRows), step * product.row_bytes,
-                  product.weights + first * product.row_bytes});
+                  product.weights + first * product.row_bytes,
+                  (tile < strand ? 1 : kRows) * product.row_bytes});
   }
 }
 
