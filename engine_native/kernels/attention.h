@@ -27,12 +27,30 @@ inline void store_key_value(uint16_t* cache, int head_size, int position, const 
   }
 }
 
+// Asks for the next span at the pace at which this one is read, in four streams, which is faster
+// than in one.
+struct ReadAhead {
+  const uint16_t* span;  // null: nothing
+  unsigned span_bytes;
+  unsigned done = 0;
+
+  template <unsigned kBytes>
+  EDGE0_INLINE void advance() {
+    for (unsigned at = 0; span && at < kBytes; at += kCacheLine) {
+      const unsigned line = (done + at) / kCacheLine;
+      prefetch<kCacheLine>(span, line % 4 * (span_bytes / 4) + line / 4 * kCacheLine);
+    }
+    done += kBytes;
+  }
+};
+
 // out[q][c] += sum over i < depth of factors[q][i] * halves[i][c], for c < width.
 template <int kQueries>
 __attribute__((noinline, flatten)) void add_half_products(const float* factors, int factor_stride,
                                                           const uint16_t* halves, int depth,
-                                                          int width, float* out, size_t ahead) {
-  for_each_tile<4>(width / kLanes, [&](int first, auto vectors) {
+                                                          int width, float* out, ReadAhead ahead) {
+  // Twelve sums fill the registers. More queries make each conversion from half go further.
+  for_each_tile<(kQueries > 2 ? 2 : 4)>(width / kLanes, [&](int first, auto vectors) {
     constexpr int kVectors = vectors;
     F32 sums[kQueries][kVectors];
     EDGE0_UNROLL
@@ -43,14 +61,15 @@ __attribute__((noinline, flatten)) void add_half_products(const float* factors, 
     }
     for (int i = 0; i < depth; ++i) {
       const uint16_t* row = halves + i * width + first * kLanes;
-      prefetch<kVectors * kLanes * 2>(row, ahead);
+      ahead.advance<kVectors * kLanes * 2>();
+      F32 cached[kVectors];
       EDGE0_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        const F32 cached = load_halves(row + v * kLanes);
+      for (int v = 0; v < kVectors; ++v) cached[v] = load_halves(row + v * kLanes);
+      EDGE0_UNROLL
+      for (int q = 0; q < kQueries; ++q) {
+        const F32 factor = splat(factors[q * factor_stride + i]);
         EDGE0_UNROLL
-        for (int q = 0; q < kQueries; ++q) {
-          sums[q][v] = fma(splat(factors[q * factor_stride + i]), cached, sums[q][v]);
-        }
+        for (int v = 0; v < kVectors; ++v) sums[q][v] = fma(factor, cached[v], sums[q][v]);
       }
     }
     EDGE0_UNROLL
@@ -94,6 +113,7 @@ struct RunningSoftmax {
 
 inline void attend(const Attention& job) {
   const int size = job.head_size;
+  const unsigned span_bytes = span_halves(size) * sizeof(uint16_t);
   RunningSoftmax softmax[kMaxQueries];
   std::memset(job.outputs, 0, sizeof(float) * job.count * size);
 
@@ -101,12 +121,12 @@ inline void attend(const Attention& job) {
   for (int span = earliest / kSpan; span <= job.positions[job.count - 1] / kSpan; ++span) {
     const uint16_t* keys = job.cache + span * span_halves(size);
     const uint16_t* values = keys + kSpan * size;
-    for_each_tile<3>(job.count, [&](int first, auto queries) {
+    for_each_tile<6>(job.count, [&](int first, auto queries) {
       constexpr int kQueries = queries;
       const int depth = lesser(job.positions[first + kQueries - 1] - span * kSpan + 1, kSpan);
       if (depth <= 0) return;
       // Only the first queries find the span outside the processor's cache.
-      const size_t ahead = first == 0 ? span_halves(size) : 0;
+      ReadAhead ahead{first == 0 ? values + kSpan * size : nullptr, span_bytes};
       float* outputs = job.outputs + first * size;
       alignas(kCacheLine) float scores[kQueries][kSpan] = {};
       add_half_products<kQueries>(job.queries + first * size, size, keys, size, kSpan, scores[0],
@@ -115,6 +135,7 @@ inline void attend(const Attention& job) {
         const int own = job.positions[first + q] - span * kSpan;
         softmax[first + q].add(scores[q], own - job.window + 1, own, outputs + q * size, size);
       }
+      ahead.done = span_bytes / 2;
       add_half_products<kQueries>(scores[0], kSpan, values, depth, size, outputs, ahead);
     });
   }

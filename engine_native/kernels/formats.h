@@ -31,6 +31,10 @@ EDGE0_INLINE I32 bits_at(I32 words, int shift, int width, int place) {
   const U32 moved = shift > place ? U32(words) >> (shift - place) : U32(words) << (place - shift);
   return I32(moved & (((1u << width) - 1) << place) * 0x01010101u);
 }
+// In each word, the bytes of that word which the pattern's bytes name; 0x80 gives zero.
+EDGE0_INLINE I32 pick_bytes(I32 words, uint32_t pattern) {
+  return shuffle(words, I32(U32(lane_indexes() & 3) * 0x04040404 + pattern));
+}
 // Subtracts 32 from each byte of six bits.
 EDGE0_INLINE I32 centred(I32 words) { return I32((U32(words) + 0x60606060) ^ 0x80808080); }
 EDGE0_INLINE F32 high_halves(I32 words) { return low_halves(words >> 16); }
@@ -91,11 +95,11 @@ using Q4_1 = FourBits<Format<20, 32, 32, 0, 32>>;
 // Sixteen columns of a block whose last 20 bytes are a bit, then a nibble, for each column.
 EDGE0_INLINE Words five_bits(Rows rows, int block_bytes, int half) {
   const Words low = nibbles(rows.at(block_bytes - 16), half);
-  const U32 fifth = U32(rows.at(block_bytes - 20)[0]) >> 16 * half;
+  const I32 fifth = rows.at(block_bytes - 20)[0];
   return four([&](int i) {
-    U32 spread = fifth >> 4 * i & 0xf;
-    spread |= spread << 14;
-    return low[i] | I32((spread << 4 | spread << 11) & 0x10101010);
+    const I8 own_bit = I8(U32{} + (0x08040201u << i % 2 * 4));
+    const I8 set = (I8(pick_bytes(fifth, (2 * half + i / 2) * 0x01010101)) & own_bit) == own_bit;
+    return low[i] | (I32(set) & 0x10101010);
   });
 }
 

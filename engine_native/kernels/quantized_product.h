@@ -25,19 +25,15 @@ class QuantizedProduct {
 
   // A block's factors in the form that the sums take them, made as they are needed.
   struct Factors : Head {
-    // In each lane, two bytes of that lane's word as int16, or 0x80 for zero in their place.
-    static EDGE0_INLINE I32 spread(I32 words, uint32_t pattern) {
-      return shuffle(words, I32(U32(lane_indexes() & 3) * 0x04040404 + pattern));
-    }
     EDGE0_INLINE I32 scale(int g) const {
       const uint32_t index = g * F::kGroup / F::kScaleGroup, byte = index % 4;
       const I32 words = scales[index / 4];
       if (!kNarrow) return I32(U32(words) << (24 - 8 * byte)) >> 24;
-      if (!F::kSignedScales) return spread(words, 0x80008000 + byte * 0x10001);
-      return I32(I16(spread(words, byte * 0x01010101)) >> 8);
+      if (!F::kSignedScales) return pick_bytes(words, 0x80008000 + byte * 0x10001);
+      return I32(I16(pick_bytes(words, byte * 0x01010101)) >> 8);
     }
     EDGE0_INLINE I32 min_pair(int p) const {
-      return spread(mins[p / 2], 0x80018000 + p % 2 * 0x20002);
+      return pick_bytes(mins[p / 2], 0x80018000 + p % 2 * 0x20002);
     }
   };
 
@@ -188,7 +184,7 @@ class QuantizedProduct {
         tile.weights = static_cast<std::byte*>(padded);
       }
       if (product.count <= kPackedInputs) {
-        for_each_tile<kPackedInputs>(product.count, [&](int first, auto size) {
+        visit_tile<kPackedInputs>(0, product.count, [&](int first, auto size) {
           pass<size>(product, Packed{tile}, first, tile);
         });
       } else {

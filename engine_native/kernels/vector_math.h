@@ -90,11 +90,19 @@ EDGE0_INLINE void for_each_stretch(int n, Visit visit) {
   if (first < n) visit(Stretch{first, n - first});
 }
 
-// Covers 0..n with calls of visit(first, size), where size is a constant of at most kMost.
+// Calls visit(first, size) with `count`, from 0 to kMost, as a constant; not at all for 0.
 template <int kMost, class Visit>
-EDGE0_INLINE void for_each_tile(int n, Visit visit, int first = 0) {
-  for (; first + kMost <= n; first += kMost) visit(first, std::integral_constant<int, kMost>{});
-  if constexpr (kMost > 1) for_each_tile<kMost - 1>(n, visit, first);
+EDGE0_INLINE void visit_tile(int first, int count, Visit visit) {
+  if (count == kMost) return visit(first, std::integral_constant<int, kMost>{});
+  if constexpr (kMost > 1) visit_tile<kMost - 1>(first, count, visit);
+}
+
+// Covers 0..n with such calls.
+template <int kMost, class Visit>
+EDGE0_INLINE void for_each_tile(int n, Visit visit) {
+  for (int first = 0; first < n; first += kMost) {
+    visit_tile<kMost>(first, lesser(kMost, n - first), visit);
+  }
 }
 
 // Takes an address as a number, since it may lie past the end of a buffer.

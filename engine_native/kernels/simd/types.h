@@ -32,6 +32,7 @@ constexpr int kLanes = EDGE0_LANES;
 using F32 = float __attribute__((vector_size(kLanes * 4)));
 using I32 = int32_t __attribute__((vector_size(kLanes * 4)));
 using U32 = uint32_t __attribute__((vector_size(kLanes * 4)));
+using I8 = int8_t __attribute__((vector_size(kLanes * 4)));
 using I16 = int16_t __attribute__((vector_size(kLanes * 4)));
 using U16 = uint16_t __attribute__((vector_size(kLanes * 4)));
 
