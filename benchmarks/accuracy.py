@@ -8,8 +8,8 @@ from benchmarks.figures import Figures
 from benchmarks.models import Pulled
 from benchmarks.servers import Server
 
-_TOKENS = 192
-_POSITIONS = 96
+_TOKENS = 352
+_POSITIONS = 320
 _COMPARED = 5  # the reference's likeliest tokens at each position
 _ASKED = 200  # so many that the compared ones are among them
 
@@ -32,7 +32,7 @@ def _reference(hub_name: str) -> tuple[list[int], list[dict[int, float]]]:
     import torch
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
-    tokens = AutoTokenizer.from_pretrained(hub_name).encode(texts.DOCUMENT[:2000])[:_TOKENS]
+    tokens = AutoTokenizer.from_pretrained(hub_name).encode(texts.DOCUMENT[:4000])[:_TOKENS]
     model = AutoModelForCausalLM.from_pretrained(hub_name, dtype=torch.float32)
     with torch.no_grad():
         best = model(torch.tensor([tokens])).logits[0, -_POSITIONS:].log_softmax(-1).topk(_COMPARED)
