@@ -7,7 +7,8 @@ target_compile_options(edge0_kernels PUBLIC -ffp-contract=off -Wall -Wextra)
 
 function(add_kernel_backend name)
   add_library(edge0_${name} OBJECT engine_native/kernels/backend.cpp)
-  target_include_directories(edge0_${name} PRIVATE engine_native "${ggml_source}/include")
+  target_include_directories(edge0_${name} PRIVATE engine_native)
+  target_include_directories(edge0_${name} SYSTEM PRIVATE "${ggml_source}/include" "${ggml_source}/src")
   target_compile_definitions(edge0_${name} PRIVATE EDGE0_BACKEND=${name}
                                                    "EDGE0_SIMD=\"kernels/simd/${name}.h\"")
   target_compile_options(edge0_${name} PRIVATE -ffp-contract=off -Wall -Wextra ${ARGN})

@@ -2,6 +2,7 @@
 #include "kernels/attention.h"
 #include "kernels/delta_rule.h"
 #include "kernels/float_product.h"
+#include "kernels/grid_formats.h"
 #include "kernels/kernels.h"
 #include "kernels/limits.h"
 #include "kernels/quantized_product.h"
@@ -31,6 +32,13 @@ const ProductKernel* product(ggml_type type) {
       {GGML_TYPE_Q4_K, QuantizedProduct<Q4_K>::kKernel},
       {GGML_TYPE_Q5_K, QuantizedProduct<Q5_K>::kKernel},
       {GGML_TYPE_Q6_K, QuantizedProduct<Q6_K>::kKernel},
+      {GGML_TYPE_IQ1_S, QuantizedProduct<GridFormat<IQ1_S>>::kKernel},
+      {GGML_TYPE_IQ1_M, QuantizedProduct<GridFormat<IQ1_M>>::kKernel},
+      {GGML_TYPE_IQ2_XXS, QuantizedProduct<GridFormat<IQ2_XXS>>::kKernel},
+      {GGML_TYPE_IQ2_XS, QuantizedProduct<GridFormat<IQ2_XS>>::kKernel},
+      {GGML_TYPE_IQ2_S, QuantizedProduct<GridFormat<IQ2_S>>::kKernel},
+      {GGML_TYPE_IQ3_XXS, QuantizedProduct<GridFormat<IQ3_XXS>>::kKernel},
+      {GGML_TYPE_IQ3_S, QuantizedProduct<GridFormat<IQ3_S>>::kKernel},
       {GGML_TYPE_IQ4_NL, QuantizedProduct<IQ4_NL>::kKernel},
       {GGML_TYPE_IQ4_XS, QuantizedProduct<IQ4_XS>::kKernel},
   };

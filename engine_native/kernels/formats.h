@@ -35,6 +35,11 @@ EDGE0_INLINE I32 bits_at(I32 words, int shift, int width, int place) {
 EDGE0_INLINE I32 pick_bytes(I32 words, uint32_t pattern) {
   return shuffle(words, I32(U32(lane_indexes() & 3) * 0x04040404 + pattern));
 }
+// The four bits of each word's nibble `i`, as bytes of all ones or all zeros.
+EDGE0_INLINE I8 bits_as_masks(I32 words, int i) {
+  const I8 own_bit = I8(U32{} + (0x08040201u << i % 2 * 4));
+  return (I8(pick_bytes(words, i / 2 * 0x01010101)) & own_bit) == own_bit;
+}
 // Subtracts 32 from each byte of six bits.
 EDGE0_INLINE I32 centred(I32 words) { return I32((U32(words) + 0x60606060) ^ 0x80808080); }
 EDGE0_INLINE F32 high_halves(I32 words) { return low_halves(words >> 16); }
@@ -65,6 +70,9 @@ struct Format {
   static constexpr int kScaleGroup = Group;
   static constexpr bool kSigned = false;
   static constexpr bool kSignedScales = kScaled && MinGroup == 0;
+  // Up to this many inputs take the weights straight from the file's layout, in one pass. For more,
+  // the weights are unpacked once into the cache.
+  static constexpr int kPackedInputs = kGroups > 8 ? 3 : 4;
 
   // For the blocks of 32, which begin with d and, if they have one, the minimum to add.
   static EDGE0_INLINE Head head(Rows rows) {
@@ -96,11 +104,8 @@ using Q4_1 = FourBits<Format<20, 32, 32, 0, 32>>;
 EDGE0_INLINE Words five_bits(Rows rows, int block_bytes, int half) {
   const Words low = nibbles(rows.at(block_bytes - 16), half);
   const I32 fifth = rows.at(block_bytes - 20)[0];
-  return four([&](int i) {
-    const I8 own_bit = I8(U32{} + (0x08040201u << i % 2 * 4));
-    const I8 set = (I8(pick_bytes(fifth, (2 * half + i / 2) * 0x01010101)) & own_bit) == own_bit;
-    return low[i] | (I32(set) & 0x10101010);
-  });
+  return four(
+      [&](int i) { return low[i] | (I32(bits_as_masks(fifth, 4 * half + i)) & 0x10101010); });
 }
 
 struct Q5_0 : Format<22, 32, 32, 16> {

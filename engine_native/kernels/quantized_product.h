@@ -14,10 +14,6 @@ class QuantizedProduct {
   static constexpr int kOffset = F::kSigned ? kSignedBias : F::kOffset;
   static constexpr bool kNarrow = !kWideSums && !F::kSigned;
   static constexpr int kWords = F::kGroup / 4;
-  // Up to this many inputs take the weights straight from the file's layout, in one pass. For more,
-  // the weights are unpacked once into the cache.
-  static constexpr int kPackedInputs = F::kGroups > 8 ? 3 : 4;
-
   // From here on, memory is no limit, and adjacent rows make for cheaper stores.
   static constexpr int kComputeBoundFrom = 16;
 
@@ -183,8 +179,8 @@ class QuantizedProduct {
         std::memcpy(padded, tile.weights, tile.count * tile.stride);
         tile.weights = static_cast<std::byte*>(padded);
       }
-      if (product.count <= kPackedInputs) {
-        visit_tile<kPackedInputs>(0, product.count, [&](int first, auto size) {
+      if (product.count <= F::kPackedInputs) {
+        visit_tile<F::kPackedInputs>(0, product.count, [&](int first, auto size) {
           pass<size>(product, Packed{tile}, first, tile);
         });
       } else {

@@ -23,9 +23,25 @@ struct Case {
 
   size_t row_bytes() const { return ggml_row_size(type, columns); }
 
+  bool is_grid() const {
+    const std::string name = ggml_type_name(type);
+    return name.find("iq") == 0 && name < "iq4";
+  }
+
   void quantize(const Floats& values) {
     weights.resize(rows * row_bytes());
-    ggml_quantize_chunk(type, values.data(), weights.data(), 0, rows, columns, nullptr);
+    if (!is_grid()) {
+      ggml_quantize_chunk(type, values.data(), weights.data(), 0, rows, columns, nullptr);
+      return;
+    }
+    // These take seconds to set up for quantizing. Any bytes that decode to usual values will do.
+    Floats block(ggml_blck_size(type));
+    for (size_t at = 0; at < weights.size(); at += ggml_type_size(type)) {
+      do {
+        std::generate_n(&weights[at], ggml_type_size(type), [] { return std::byte(seeded()); });
+        ggml_get_type_traits(type)->to_float(&weights[at], block.data(), block.size());
+      } while (!(std::abs(block[0]) > 1e-3f && std::abs(block[0]) < 10));
+    }
   }
 
   Floats decoded() const {
@@ -110,7 +126,7 @@ TEST(products_match_the_reference) {
 
 TEST(extreme_weights_and_inputs_do_not_overflow) {
   for_each_case([](Case& c) {
-    if (!ggml_is_quantized(c.type)) return;
+    if (!ggml_is_quantized(c.type) || c.type == GGML_TYPE_IQ1_M) return;  // its d is spread out
     const size_t block_bytes = ggml_type_size(c.type);
     const bool factors_last =
         c.type == GGML_TYPE_Q2_K || c.type == GGML_TYPE_Q3_K || c.type == GGML_TYPE_Q6_K;

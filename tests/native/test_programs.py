@@ -26,8 +26,9 @@ def build(name, program, *options):
 
 
 def sanitized(name, program, sanitizers):
-    flags = f"-O1;-g1;-fsanitize={sanitizers};-fno-sanitize-recover=all"
-    return build(name, program, f"-DEDGE0_INSTRUMENT={flags}")
+    """Not optimized, which would take minutes with the kernels unrolled."""
+    flags = f"-fsanitize={sanitizers};-fno-sanitize-recover=all"
+    return build(name, program, "-DCMAKE_BUILD_TYPE=None", f"-DEDGE0_INSTRUMENT={flags}")
 
 
 def back_ends_passing(*command):

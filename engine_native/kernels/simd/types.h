@@ -22,7 +22,8 @@
 #include <cstring>
 
 #define EDGE0_INLINE inline __attribute__((always_inline))
-#define EDGE0_UNROLL _Pragma("GCC unroll 16")
+#define EDGE0_UNROLL _Pragma("GCC unroll 32")
+#define EDGE0_KEEP_LOOP _Pragma("GCC unroll 1")
 
 namespace edge0::kernels {
 namespace {
