@@ -4,7 +4,7 @@ import pytest
 import tokenizers
 from tokenizers import decoders, models, pre_tokenizers, trainers
 
-from edge0.errors import AssetInvalidError, IncompatibleError
+from edge0.errors import AssetInvalidError, IncompatibleError, InvalidArgumentError
 from edge0.text import Tokenizer
 from tests.text.toy import Toy, metadata
 
@@ -130,3 +130,10 @@ def test_unknown_tokenizers_are_refused_by_name(keys, named):
 def test_a_damaged_vocabulary_is_refused(source):
     with pytest.raises(AssetInvalidError, match="tokenizer"):
         Tokenizer.from_metadata(source)
+
+
+def test_a_text_of_millions_of_tokens_is_refused():
+    tokenizer, line = Tokenizer.from_metadata(metadata()), "0123456" * 292 + "789\n"
+    assert len(tokenizer.encode(line * 512)) == 1 << 20
+    with pytest.raises(InvalidArgumentError, match="more than 1048576 tokens"):
+        tokenizer.encode(line * 8000)

@@ -39,6 +39,7 @@ _WINDOW = re.compile(
 _CACHED_WINDOWS = 128  # a conversation's earlier windows are the same on every turn
 _LONGEST_CACHED = 4096
 _COUNTED_EXACTLY = 1 << 18  # characters; a longer input is refused on an estimate
+_MOST_TOKENS = 1 << 20  # where no context bounds them; their list is outside the ledger
 _BYTES_PER_TOKEN = 512  # held for each entry of the vocabulary, with its merges and caches
 
 # Byte-level vocabularies spell the bytes that do not print as U+0100 and onward.
@@ -115,6 +116,10 @@ class Tokenizer:
         tokens: list[int] = []
         for end, window_tokens in self._windows(markup):
             tokens += window_tokens
+            if capacity is None and len(tokens) > _MOST_TOKENS:
+                raise InvalidArgumentError(
+                    f"the text has more than {_MOST_TOKENS} tokens; send it in parts"
+                )
             if capacity is not None and len(tokens) > capacity:
                 if end == len(markup):
                     raise _too_long(str(len(tokens)), capacity)
