@@ -13,16 +13,19 @@ from edge0_client import Client
 from edge0_client import edge0_pb2 as pb
 
 _TOKENS = 96
+# The system is busy for a while with the memory that the last round's own models gave back.
+_SETTLING_SECONDS = 5
 _REQUEST = Request([texts.essay()], _TOKENS)
 
 
 def by_path(server: Ours) -> Figures:
+    time.sleep(_SETTLING_SECONDS)
     rates = {
-        "native steps": _rate(_native(server)),
         "gRPC": server.ask(_REQUEST).decode_rate,
-        "in process": _rate(_in_process(server)),
         "SDK": _rate(_sdk(server)),
         "CLI": _rate(_cli(server)),
+        "native steps": _rate(_native(server)),
+        "in process": _rate(_in_process(server)),
     }
     added = (rates["native steps"] / rates["gRPC"] - 1) * 100
     found = {f"{path}, tokens/s": rate for path, rate in rates.items()}
