@@ -73,6 +73,7 @@ struct Format {
   // Up to this many inputs take the weights straight from the file's layout, in one pass. For more,
   // the weights are unpacked once into the cache.
   static constexpr int kPackedInputs = kGroups > 8 ? 3 : 4;
+  static constexpr bool kSumsByRow = false;  // it has `sums_by_row`, for that pass
 
   // For the blocks of 32, which begin with d and, if they have one, the minimum to add.
   static EDGE0_INLINE Head head(Rows rows) {

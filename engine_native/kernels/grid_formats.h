@@ -23,6 +23,7 @@ template <class Grid>
 struct GridFormat : Format<sizeof(typename Grid::Block), 256, Grid::kGroup> {
   static constexpr bool kSigned = true;
   static constexpr int kPackedInputs = 1;
+  static constexpr bool kSumsByRow = true;
 
   static EDGE0_INLINE const auto& block_of(Rows rows, int row) {
     return *reinterpret_cast<const typename Grid::Block*>(rows.block + row * rows.stride);
@@ -43,6 +44,44 @@ struct GridFormat : Format<sizeof(typename Grid::Block), 256, Grid::kGroup> {
             F32{},
             four([&](int i) { return 2 * steps[i] + 0x01010101; }),
             {}};
+  }
+
+  // A block's scaled sums for one input. With nothing to share a transposition, lanes are columns.
+  static EDGE0_INLINE I32 sums_by_row(Rows rows, const int8_t* input) {
+    using U64 = uint64_t __attribute__((vector_size(sizeof(I32))));
+    constexpr int kColumns = sizeof(I32);
+    const I32 lanes = lane_indexes();
+    const I8 own_bit = I8(0x08040201u << U32(lanes % 2 * 4));
+    int32_t sums[kLanes];
+    EDGE0_KEEP_LOOP
+    for (int row = 0; row < kLanes; ++row) {
+      const auto& block = block_of(rows, row);
+      I32 total{};
+      EDGE0_UNROLL
+      for (int first = 0; first < 256; first += kColumns) {
+        U64 bytes{};
+        uint64_t signs = 0;
+        EDGE0_UNROLL
+        for (int i = 0; i < kColumns / 8; ++i) {
+          const Eight eight = Grid::eight(block, first / 8 + i);
+          bytes[i] = eight.bytes;
+          signs |= uint64_t{eight.signs} << 8 * i;
+        }
+        I32 scales = splat(Grid::scale(block, first / Grid::kGroup));
+        EDGE0_UNROLL
+        for (int at = Grid::kGroup; at < kColumns; at += Grid::kGroup) {
+          scales = lanes * 4 < at ? scales : splat(Grid::scale(block, (first + at) / Grid::kGroup));
+        }
+        const I8 negate =
+            (I8(shuffle(I32(U64{} + signs), lanes / 2 * 0x01010101)) & own_bit) == own_bit;
+        const I32 x = load<I32>(input + first);
+        I32 products = add_signed_products(I32{}, I32((I8(bytes) ^ negate) - negate), x);
+        if (kSignedBias != 0) products -= add_signed_products(I32{}, I32{}, x);
+        total += products * (2 * scales + 1);
+      }
+      sums[row] = sum_lanes(total);
+    }
+    return load<I32>(sums);
   }
 
   struct Expanded {

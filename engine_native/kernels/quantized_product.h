@@ -114,11 +114,9 @@ class QuantizedProduct {
     }
   }
 
-  template <int kInputs, class Weights>
-  static EDGE0_INLINE void add_block(const Weights& weights, int b, const Input* const* inputs,
-                                     F32* totals) {
-    const auto& head = weights.head(b);
-    I32 block_sums[kInputs] = {};
+  template <int kInputs, class Weights, class Scales>
+  static EDGE0_INLINE void add_groups(const Weights& weights, const Scales& head, int b,
+                                      const Input* const* inputs, I32* block_sums) {
     weights.groups(b, [&](int g, const auto& words) {
       I32 sums[kInputs];
       add_group<kInputs>(words, inputs, b, g, sums);
@@ -126,6 +124,18 @@ class QuantizedProduct {
       EDGE0_UNROLL
       for (int t = 0; t < kInputs; ++t) block_sums[t] += scaled(sums[t], scale);
     });
+  }
+
+  template <int kInputs, class Weights>
+  static EDGE0_INLINE void add_block(const Weights& weights, int b, const Input* const* inputs,
+                                     F32* totals) {
+    const auto& head = weights.head(b);
+    I32 block_sums[kInputs] = {};
+    if constexpr (F::kSumsByRow && std::is_same_v<Weights, Packed>) {
+      block_sums[0] = F::sums_by_row(weights.rows(b), inputs[0][b].quants);
+    } else {
+      add_groups<kInputs>(weights, head, b, inputs, block_sums);
+    }
     EDGE0_UNROLL
     for (int t = 0; t < kInputs; ++t) {
       F32 block = to_float(block_sums[t]) * head.d;
