@@ -48,7 +48,7 @@ EDGE0_INLINE auto sum_lanes(Vector values) {
 }
 EDGE0_INLINE float max_lane(F32 values) { return reduce(values, max); }
 
-// Within 2 ulp. Results below 1e-30 become 0, which keeps denormals out of later products.
+// Within 1e-6, relatively. Results below 1e-30 become 0, to keep denormals out of later products.
 EDGE0_INLINE F32 exp(F32 x) {
   const I32 vanishes = x < -69.0f;
   x = x > 88.0f ? splat(88.0f) : x;

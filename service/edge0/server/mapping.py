@@ -152,7 +152,7 @@ def error_message(error: Edge0Error) -> pb.Error:
 
 def _clip(text: str, limit: int) -> str:
     """Drops the middle, since a message starts with its cause and ends with its mend."""
-    data = text.encode(errors="replace")  # a file's name may hold surrogates
+    data = text.encode(errors="replace")  # a field's name may hold surrogates
     if len(data) > limit:
         data = data[: limit // 2] + b" ... " + data[-limit // 2 :]
     return data.decode(errors="ignore")
