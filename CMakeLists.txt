@@ -24,11 +24,11 @@ add_link_options(${EDGE0_INSTRUMENT})
 include(cmake/kernels.cmake)
 find_package(Threads REQUIRED)
 
-file(GLOB core_sources CONFIGURE_DEPENDS
-     engine_native/*.cpp engine_native/cpu/*.cpp engine_native/experts/*.cpp
-     engine_native/stock/*.cpp)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS engine_native/*.cpp)
+list(FILTER core_sources EXCLUDE REGEX "engine_native/(bindings|kernels|tests)/")
 add_library(edge0 STATIC ${core_sources})
 add_library(edge0::edge0 ALIAS edge0)
+target_include_directories(edge0 SYSTEM PRIVATE "${ggml_source}/src")
 target_compile_features(edge0 PUBLIC cxx_std_17)
 target_link_libraries(edge0 PUBLIC edge0_kernels ggml-base Threads::Threads ${CMAKE_DL_LIBS})
 add_dependencies(edge0 ${ggml_backends})

@@ -3,6 +3,7 @@ PROMPT ?= Why is the sky blue?
 export PROMPT
 
 BIN := .venv/bin
+BUILD := build/editable
 INSTALLED := .venv/.installed
 
 .PHONY: run test lint install
@@ -11,6 +12,8 @@ run: install
 	$(BIN)/edge0 run "$$PROMPT"
 
 test: install
+	$(BUILD)/lib/kernels_test
+	$(BUILD)/lib/threads_test
 	$(BIN)/pytest
 
 lint: install
@@ -25,5 +28,6 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml CMakeLists.txt $(shell find cmake engine_native -type f)
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	@echo "Building edge0. The first time, this takes a few minutes."
-	$(BIN)/pip install --quiet --editable ".[test,lint]"
+	$(BIN)/pip install --quiet --editable ".[test,lint]" \
+		--config-settings build-dir=$(BUILD) --config-settings cmake.define.EDGE0_TESTS=ON
 	touch $@

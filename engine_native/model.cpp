@@ -1,9 +1,8 @@
 #include "model.h"
 
-#include "cpu/cpu_executor.h"
-#include "error.h"
-#include "hand_over.h"
-#include "stock/stock_executor.h"
+#include "backends/cpu/cpu_executor.h"
+#include "backends/ggml/ggml_executor.h"
+#include "base/error.h"
 
 namespace edge0 {
 namespace {
@@ -18,6 +17,7 @@ void validate(const Graph& graph, const ModelOptions& options) {
   require_range("context", options.context, 1, 1 << 24);
   require_range("step_rows", options.step_rows, 1, 1 << 16);
   require_range("step_outputs", options.step_outputs, 1, options.step_rows);
+  require_range("step_segments", options.step_segments, 1, 1024);
   require_range("threads", options.threads, 1, 1024);
   require_range("prefill_threads", options.prefill_threads, 1, 1024);
   require_range("checkpoints", options.checkpoints, 0, 64);
@@ -27,104 +27,163 @@ void validate(const Graph& graph, const ModelOptions& options) {
   if (!options.prefill_device.empty()) find_device(options.prefill_device);
 }
 
-bool has_own_kernels(const ModelOptions& options) {
-  return !options.stock_kernels && options.device == cpu_device().name;
-}
-
-ModelOptions for_prefill(ModelOptions options) {
-  options.device = options.prefill_device;
-  options.stock_kernels = true;
-  return options;
+// The options of each executor: the one that decodes, then any that prefills.
+std::vector<ModelOptions> by_executor(const ModelOptions& options) {
+  std::vector<ModelOptions> all{options};
+  all[0].ggml_kernels |= options.device != cpu_device().name;
+  if (!options.prefill_device.empty()) {
+    ModelOptions& prefill = all.emplace_back(options);
+    prefill.device = options.prefill_device;
+    prefill.ggml_kernels = true;
+  }
+  return all;
 }
 
 }  // namespace
 
 BytesByPurpose plan_memory(const Graph& graph, const ModelOptions& options) {
   validate(graph, options);
-  const auto plan = has_own_kernels(options) ? cpu::plan_memory : stock::plan_memory;
-  BytesByPurpose bytes = plan(graph, options);
-  if (options.prefill_device.empty()) return bytes;
-  const BytesByPurpose replica = stock::plan_memory(graph, for_prefill(options));
-  for (size_t purpose = 0; purpose < bytes.size(); ++purpose) bytes[purpose] += replica[purpose];
-  bytes.of(Purpose::kTransfer) += hand_over_bytes(graph);
+  BytesByPurpose total{};
+  for (const ModelOptions& own : by_executor(options)) {
+    const auto plan = own.ggml_kernels ? ggml::plan_memory : cpu::plan_memory;
+    total += plan(graph, own);
+  }
+  return total;
+}
+
+size_t plan_sequence(const Graph& graph, const ModelOptions& options) {
+  validate(graph, options);
+  size_t bytes = 0;
+  for (const PageKind& kind : StateLayout(graph).kinds) {
+    bytes += Page::charge(find_device(options.device), kind.bytes) *
+             kind.most_pages(options.context, options.step_rows, options.checkpoints);
+  }
   return bytes;
 }
 
 Model::Model(std::shared_ptr<Ledger> ledger, const Graph& graph, const ModelOptions& options,
              const CancelFlag* cancel)
-    : options_(options),
-      vocabulary_(graph.vocabulary()),
-      state_versions_(graph.recurrent() ? options.state_versions() : 0) {
+    : options_(options), vocabulary_(graph.vocabulary()) {
   validate(graph, options);
-  const auto load = has_own_kernels(options) ? cpu::load : stock::load;
-  auto decoder = load(ledger, graph, options, cancel);
-  executor_ = options.prefill_device.empty()
-                  ? std::move(decoder)
-                  : hand_over(ledger, graph, std::move(decoder),
-                              stock::load(ledger, graph, for_prefill(options), cancel));
+  pages_ = std::make_shared<PageSource>(
+      PageSource{StateLayout(graph), ledger, find_device(options.device), options.checkpoints});
+  loaded_ = std::make_shared<Loaded>(options.most_threads());
+  for (const ModelOptions& own : by_executor(options)) {
+    loaded_->executors.push_back(own.ggml_kernels
+                                     ? ggml::load(ledger, graph, own, cancel)
+                                     : cpu::load(ledger, graph, own, loaded_->pool, cancel));
+  }
 }
 
-State Model::create_state() const {
-  const auto owner = executor();
-  return State(state_versions_, owner->allocate_state(), owner);
+SequenceRef Model::fork(const Sequence& sequence, int position) const {
+  require_own(sequence);
+  const auto open = loaded();
+  for (const auto& executor : open->executors) executor->write_back(sequence);
+  auto copy = std::make_shared<Sequence>(sequence);
+  copy->rewind(position);
+  return copy;
 }
 
-bool Model::step(const std::vector<Input>& inputs) {
-  const auto owner = executor();
-  require(!inputs.empty(), Category::kInvalidArgument, "a step needs a segment");
+void Model::park(Sequence& sequence) const {
+  require_own(sequence);
+  const auto open = loaded();
+  sequence.rest();
+  for (const auto& executor : open->executors) executor->release(sequence, /*sound=*/true);
+}
+
+void Model::discard(Sequence& sequence) const {
+  require_own(sequence);
+  const auto open = loaded();
+  sequence.rewind(0);
+  for (const auto& executor : open->executors) executor->release(sequence, /*sound=*/false);
+}
+
+Step Model::prepare(const std::vector<Input>& inputs) const {
+  loaded();
+  require_range("a step's segments", inputs.size(), 1, options_.step_segments);
   Step step;
   for (const Input& input : inputs) {
-    check(input, step, owner);
-    State& state = *input.state;
-    step.segments.push_back({state.memory_.get(), state.position(), step.rows(),
-                             static_cast<int>(input.tokens.size()), input.outputs,
-                             state.current_version(), state.take_version(), input.cancel});
+    check(input, step);
+    const int rows = input.tokens.size();
+    step.segments.push_back({input.sequence, input.sequence->position(), step.rows(), rows,
+                             input.outputs, input.cancel});
     step.tokens.insert(step.tokens.end(), input.tokens.begin(), input.tokens.end());
     step.outputs += input.outputs;
   }
+  for (const Input& input : inputs) input.sequence->reserve(input.tokens.size());
+  return step;
+}
+
+bool Model::run(const Step& step) {
+  const auto open = loaded();
   outputs_ = 0;
+  open->latest = (step.is_prefill() ? open->executors.back() : open->executors.front()).get();
+  for (const auto& other : open->executors) {
+    if (other.get() == open->latest) continue;
+    for (const Segment& segment : step.segments) other->write_back(*segment.sequence);
+  }
   try {
-    owner->run(step);
+    open->latest->run(step);
   } catch (const StepCancelled&) {
     return false;
   }
   outputs_ = step.outputs;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    inputs[i].state->advance(step.segments[i].rows, step.segments[i].write_version);
-  }
   return true;
 }
 
-void Model::check(const Input& input, const Step& step,
-                  const std::shared_ptr<Executor>& owner) const {
-  const State& state = *input.state;
-  require(state.memory_ && state.owner_.lock() == owner, Category::kInvalidArgument,
-          "the state is closed, or belongs to another model");
+void Model::commit(const std::vector<Input>& inputs) {
+  for (const Input& input : inputs) input.sequence->advance(input.tokens);
+}
+
+void Model::require_own(const Sequence& sequence) const {
+  require(&sequence.source() == pages_.get(), Category::kInvalidArgument,
+          "the sequence belongs to another model");
+}
+
+void Model::check(const Input& input, const Step& step) const {
+  const Sequence& sequence = *input.sequence;
+  require_own(sequence);
   for (const Segment& earlier : step.segments) {
-    require(earlier.memory != state.memory_.get(), Category::kInvalidArgument,
-            "a state is in the step twice");
+    require(earlier.sequence != &sequence, Category::kInvalidArgument,
+            "a sequence is in the step twice");
   }
   const int rows = input.tokens.size();
   require_range("a segment's tokens", rows, 1, options_.step_rows - step.rows());
   require_range("a segment's outputs", input.outputs, 0,
                 std::min(rows, options_.step_outputs - step.outputs));
-  require(state.position() + rows <= options_.context, Category::kCapacityExceeded,
-          state.position() + rows, " tokens do not fit the context of ", options_.context);
+  require(sequence.position() + rows <= options_.context, Category::kCapacityExceeded,
+          sequence.position() + rows, " tokens do not fit the context of ", options_.context);
   for (int32_t token : input.tokens) require_range("a token", token, 0, vocabulary_ - 1);
 }
 
 const float* Model::logits(int row) const {
   require(row >= 0 && row < outputs_, Category::kInvalidArgument, "the last step has no output ",
           row);
-  return executor()->logits(row);
+  return loaded()->latest->logits(row);
 }
 
-ExpertActivity Model::expert_activity() const { return executor()->expert_activity(); }
+std::vector<Drawn> Model::sample(const std::vector<Draw>& draws) const {
+  const auto open = loaded();
+  std::vector<Drawn> drawn(draws.size());
+  open->pool.run(draws.size(), options_.threads, [&](int index, int) {
+    drawn[index] = draw_tokens(draws[index], [this](int row) { return logits(row); }, vocabulary_);
+  });
+  return drawn;
+}
 
-void Model::close() { std::atomic_store(&executor_, {}); }
+ExpertActivity Model::expert_activity() const {
+  const auto open = loaded();
+  ExpertActivity total;
+  for (const auto& executor : open->executors) total += executor->expert_activity();
+  return total;
+}
 
-std::shared_ptr<Executor> Model::executor() const {
-  auto open = std::atomic_load(&executor_);
+int64_t Model::steps_ahead() const { return loaded()->executors.front()->steps_ahead(); }
+
+void Model::close() { std::atomic_store(&loaded_, {}); }
+
+std::shared_ptr<Model::Loaded> Model::loaded() const {
+  auto open = std::atomic_load(&loaded_);
   require(open != nullptr, Category::kInvalidArgument, "the model is closed");
   return open;
 }

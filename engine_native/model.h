@@ -3,37 +3,26 @@
 #include <memory>
 #include <vector>
 
-#include "executor.h"
-#include "graph.h"
-#include "history.h"
-#include "ledger.h"
-#include "model_options.h"
+#include "backends/executor.h"
+#include "backends/model_options.h"
+#include "base/ledger.h"
+#include "base/thread_pool.h"
+#include "graph/graph.h"
+#include "sampling/draws.h"
 
 namespace edge0 {
 
-// What a Model would reserve. Session state is for one State.
+// What a Model reserves when it loads.
 BytesByPurpose plan_memory(const Graph& graph, const ModelOptions& options);
+// The most that the pages of one sequence take, on top of that.
+size_t plan_sequence(const Graph& graph, const ModelOptions& options);
 
-// What a model has computed for one token sequence.
-class State : public History {
- public:
-  void close() { memory_.reset(); }
-
- private:
-  friend class Model;
-
-  State(int versions, std::unique_ptr<StateMemory> memory, std::weak_ptr<Executor> owner)
-      : History(versions), memory_(std::move(memory)), owner_(std::move(owner)) {}
-
-  std::unique_ptr<StateMemory> memory_;
-  std::weak_ptr<Executor> owner_;
-};
-
-// A graph's weights and workspace on a device. `step` and `logits` are for one thread at a time.
+// A graph's weights and workspace on a device. One thread at a time steps, samples, forks and
+// parks; only `run` takes long, and while it does, the sequences of the step can be read.
 class Model {
  public:
   struct Input {
-    State* state;
+    Sequence* sequence;
     std::vector<int32_t> tokens;
     int outputs;               // how many of the last tokens get logits
     const CancelFlag* cancel;  // may be null
@@ -42,26 +31,49 @@ class Model {
   Model(std::shared_ptr<Ledger> ledger, const Graph& graph, const ModelOptions& options,
         const CancelFlag* cancel = nullptr);
 
-  State create_state() const;
-  // Appends each input's tokens to its state. Returns false if all were cancelled on the way.
-  // Then, and after an error, no state has moved.
-  bool step(const std::vector<Input>& inputs);
+  const std::shared_ptr<const PageSource>& pages() const { return pages_; }
+  // A sequence that shares the other's pages, up to the nearest point to `position`.
+  SequenceRef fork(const Sequence& sequence, int position) const;
+  // Leaves the sequence whole in its pages, where any thread may read them.
+  void park(Sequence& sequence) const;
+  // Empties a sequence whose state may not be numbers.
+  void discard(Sequence& sequence) const;
+
+  // A step appends each input's tokens to its sequence, in three parts. `run` returns false if all
+  // inputs were cancelled on the way. Until `commit`, no sequence has moved.
+  Step prepare(const std::vector<Input>& inputs) const;
+  bool run(const Step& step);
+  static void commit(const std::vector<Input>& inputs);
+
   // `vocabulary` values from the last step, in the order of its inputs.
   const float* logits(int row) const;
+  std::vector<Drawn> sample(const std::vector<Draw>& draws) const;
+
   int vocabulary() const { return vocabulary_; }
   ExpertActivity expert_activity() const;
+  int64_t steps_ahead() const;
   // Frees the memory as soon as no call is using it.
   void close();
 
  private:
-  std::shared_ptr<Executor> executor() const;
-  void check(const Input& input, const Step& step, const std::shared_ptr<Executor>& owner) const;
+  struct Loaded {
+    explicit Loaded(int threads) : pool(threads) {}
+
+    ThreadPool pool;
+    // The first decodes, and the last prefills.
+    std::vector<std::unique_ptr<Executor>> executors;
+    Executor* latest = nullptr;
+  };
+
+  std::shared_ptr<Loaded> loaded() const;
+  void require_own(const Sequence& sequence) const;
+  void check(const Input& input, const Step& step) const;
 
   ModelOptions options_;
   int vocabulary_;
-  int state_versions_;
   int outputs_ = 0;
-  std::shared_ptr<Executor> executor_;  // accessed atomically, as any thread may close it
+  std::shared_ptr<const PageSource> pages_;
+  std::shared_ptr<Loaded> loaded_;  // accessed atomically, as any thread may close it
 };
 
 }  // namespace edge0

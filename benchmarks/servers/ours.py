@@ -51,7 +51,7 @@ class Ours(Server):
         )
 
     @contextmanager
-    def bare_model(self) -> Iterator[tuple[native.Model, native.State]]:
+    def bare_model(self) -> Iterator[tuple[native.Model, native.Sequence]]:
         """The same file in this process, with nothing between the caller and the native steps."""
         opened = assets.open_assets(self.file)
         threads = self.setup.threads
@@ -60,9 +60,7 @@ class Ours(Server):
         )
         graph = architectures.build_graph(opened.metadata, opened.tensors)
         model = native.Model(native.Ledger(sys.maxsize), graph, options)
-        state = model.create_state()
-        yield model, state
-        state.close()
+        yield model, model.create_sequence()
         model.close()
 
     def logprobs(self, tokens: Sequence[int], last: int, top: int) -> list[dict[int, float]]:

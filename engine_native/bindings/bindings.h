@@ -4,8 +4,8 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include "error.h"
-#include "ledger.h"
+#include "base/error.h"
+#include "base/ledger.h"
 
 namespace edge0::bindings {
 
@@ -17,6 +17,10 @@ void bind_files(py::module_& module);
 void bind_graph(py::module_& module);
 void bind_model(py::module_& module);
 void bind_sampler(py::module_& module);
+void bind_state(py::module_& module);
+
+// The exception of `edge0.errors` that stands for one of the core.
+py::object python_error(std::exception_ptr thrown);
 
 const char* source_commit();
 
@@ -36,14 +40,17 @@ template <class T>
 class Items {
  public:
   explicit Items(const py::buffer& source) {
-    if (PyObject_GetBuffer(source.ptr(), &view_, PyBUF_C_CONTIGUOUS) != 0) {
+    const int access = std::is_const_v<T> ? 0 : PyBUF_WRITABLE;
+    if (PyObject_GetBuffer(source.ptr(), &view_, PyBUF_C_CONTIGUOUS | access) != 0) {
       throw py::error_already_set();
     }
   }
   Items(const Items&) = delete;
   ~Items() { PyBuffer_Release(&view_); }
 
-  const T* data() const { return static_cast<const T*>(view_.buf); }
+  T* data() const { return static_cast<T*>(view_.buf); }
+  T* begin() const { return data(); }
+  T* end() const { return data() + size(); }
   size_t size() const { return view_.len / sizeof(T); }
 
  private:

@@ -1,8 +1,8 @@
 #include <pybind11/stl/filesystem.h>
 
 #include "bindings/bindings.h"
-#include "gguf_file.h"
-#include "quantize.h"
+#include "files/gguf_file.h"
+#include "files/quantize.h"
 
 namespace edge0::bindings {
 namespace {
@@ -66,7 +66,7 @@ py::list keys(const GgufFile& file) {
 }
 
 py::bytes quantize_buffer(const py::buffer& buffer, size_t row_length, const std::string& type) {
-  const Items<float> values(buffer);
+  const Items<const float> values(buffer);
   std::vector<char> encoded;
   {
     const py::gil_scoped_release unlocked;
@@ -84,6 +84,7 @@ void bind_files(py::module_& module) {
       .def_property_readonly("type", [](const Tensor& self) { return ggml_type_name(self.type); })
       .def_readonly("shape", &Tensor::shape)
       .def_readonly("size", &Tensor::size)
+      .def_property_readonly("file_stamp", [](const Tensor& self) { return self.file->stamp(); })
       .def("halves", &Tensor::halves);
   py::class_<GgufFile>(module, "Gguf")
       .def(py::init([](const std::filesystem::path& path) {

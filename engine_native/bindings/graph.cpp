@@ -1,6 +1,7 @@
-#include "graph.h"
+#include "graph/graph.h"
 
 #include "bindings/bindings.h"
+#include "state/layout.h"
 
 namespace edge0::bindings {
 namespace {
@@ -47,6 +48,8 @@ void bind_graph(py::module_& module) {
       .def(py::init())
       .def_property_readonly("vocabulary", &Graph::vocabulary)
       .def_property_readonly("recurrent", &Graph::recurrent)
+      .def_property_readonly("forgets",
+                             [](const Graph& self) { return StateLayout(self).forgets(); })
       .def_property_readonly("expert_count",
                              [](const Graph& self) {
                                const auto& layers = self.expert_layers();

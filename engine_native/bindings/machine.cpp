@@ -1,7 +1,7 @@
+#include "base/devices.h"
+#include "base/machine_limits.h"
 #include "bindings/bindings.h"
-#include "devices.h"
 #include "kernels/kernels.h"
-#include "machine_limits.h"
 
 namespace edge0::bindings {
 namespace {

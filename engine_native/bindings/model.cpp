@@ -12,35 +12,63 @@ ExpertRead expert_read_named(const std::string& name) {
   return ExpertRead::kAuto;
 }
 
-ModelOptions make_options(int context, int step_rows, int step_outputs, int threads,
-                          int prefill_threads, std::string device, std::string prefill_device,
-                          int expert_slots, const std::string& expert_read, int checkpoints,
+ModelOptions make_options(int context, int step_rows, int step_outputs, int step_segments,
+                          int threads, int prefill_threads, std::string device,
+                          std::string prefill_device, int expert_slots,
+                          const std::string& expert_read, int checkpoints,
                           const std::string& kernels) {
   require(kernels == "auto" || kernels == "ggml", Category::kInvalidArgument,
           "kernels must be auto or ggml");
-  return {context,
-          step_rows,
-          step_outputs,
-          threads,
-          prefill_threads,
-          std::move(device),
-          std::move(prefill_device),
-          expert_slots,
-          expert_read_named(expert_read),
-          checkpoints,
-          kernels == "ggml"};
+  return {context,           step_rows,
+          step_outputs,      step_segments,
+          threads,           prefill_threads,
+          std::move(device), std::move(prefill_device),
+          expert_slots,      expert_read_named(expert_read),
+          checkpoints,       kernels == "ggml"};
 }
 
-using Segments = std::vector<std::tuple<State*, std::vector<int32_t>, int, const CancelFlag*>>;
+using Segments = std::vector<std::tuple<Sequence*, std::vector<int32_t>, int, const CancelFlag*>>;
 
+// Sequences change only under the GIL, so other threads can read them during a step.
 bool step(Model& model, Segments segments) {
   std::vector<Model::Input> inputs;
-  for (auto& [state, tokens, outputs, cancel] : segments) {
-    require(state != nullptr, Category::kInvalidArgument, "a segment needs a state");
-    inputs.push_back({state, std::move(tokens), outputs, cancel});
+  for (auto& [sequence, tokens, outputs, cancel] : segments) {
+    require(sequence != nullptr, Category::kInvalidArgument, "a segment needs a sequence");
+    inputs.push_back({sequence, std::move(tokens), outputs, cancel});
   }
-  const py::gil_scoped_release unlocked;
-  return model.step(inputs);
+  const Step prepared = model.prepare(inputs);
+  {
+    const py::gil_scoped_release unlocked;
+    if (!model.run(prepared)) return false;
+  }
+  Model::commit(inputs);
+  return true;
+}
+
+using Draws = std::vector<
+    std::tuple<Sampler*, int, std::vector<int32_t>, std::optional<py::bytes>, std::optional<int>>>;
+
+py::list sample(const Model& model, const Draws& asked) {
+  std::vector<Draw> draws;
+  for (const auto& [sampler, row, guesses, mask, top_logprobs] : asked) {
+    require(sampler != nullptr, Category::kInvalidArgument, "a draw needs a sampler");
+    const std::string_view bits = mask ? std::string_view(*mask) : std::string_view();
+    const TokenMask allowed{reinterpret_cast<const uint8_t*>(bits.data()), bits.size()};
+    draws.push_back({sampler, row, guesses, allowed, top_logprobs});
+  }
+  std::vector<Drawn> all;
+  {
+    const py::gil_scoped_release unlocked;
+    all = model.sample(draws);
+  }
+  py::list results;
+  for (const Drawn& drawn : all) {
+    py::list logprobs;
+    for (const Logprobs& each : drawn.logprobs) logprobs.append(std::pair(each.chosen, each.top));
+    const py::object error = drawn.error ? python_error(drawn.error) : py::none();
+    results.append(py::make_tuple(drawn.tokens, logprobs, error));
+  }
+  return results;
 }
 
 py::memoryview logits(const Model& model, int row) {
@@ -64,21 +92,22 @@ void bind_model(py::module_& module) {
       .def("is_set", &CancelFlag::is_set);
   py::class_<ModelOptions>(module, "ModelOptions")
       .def(py::init(&make_options), py::kw_only(), "context"_a, "step_rows"_a, "step_outputs"_a = 1,
-           "threads"_a = 1, "prefill_threads"_a = 1, "device"_a = "CPU", "prefill_device"_a = "",
-           "expert_slots"_a = 0, "expert_read"_a = "auto", "checkpoints"_a = 0,
-           "kernels"_a = "auto");
+           "step_segments"_a = 1, "threads"_a = 1, "prefill_threads"_a = 1, "device"_a = "CPU",
+           "prefill_device"_a = "", "expert_slots"_a = 0, "expert_read"_a = "auto",
+           "checkpoints"_a = 0, "kernels"_a = "auto");
   module.def(
       "plan_memory",
       [](const Graph& graph, const ModelOptions& options) {
         return by_name(plan_memory(graph, options));
       },
       "graph"_a, "options"_a);
-  py::class_<State>(module, "State")
-      .def_property_readonly("position", &State::position)
-      .def("reachable", &State::reachable, "position"_a)
-      .def("rewind", &State::rewind, "position"_a)
-      .def("checkpoint", &State::checkpoint)
-      .def("close", &State::close);
+  module.def("plan_sequence", plan_sequence, "graph"_a, "options"_a);
+  module.def(
+      "largest_page",
+      [](const Graph& graph, const std::string& device) {
+        return Page::charge(find_device(device), StateLayout(graph).largest_page());
+      },
+      "graph"_a, "device"_a);
   py::class_<Model>(module, "Model")
       .def(py::init([](std::shared_ptr<Ledger> ledger, const Graph& graph,
                        const ModelOptions& options, const CancelFlag* cancel) {
@@ -86,7 +115,26 @@ void bind_model(py::module_& module) {
              return Model(std::move(ledger), graph, options, cancel);
            }),
            py::arg("ledger").none(false), "graph"_a, "options"_a, "cancel"_a = nullptr)
-      .def("create_state", &Model::create_state)
+      .def_property_readonly("steps_ahead", &Model::steps_ahead)
+      .def(
+          "create_sequence",
+          [](const Model& self, std::vector<int32_t> tokens, const std::vector<PageRef>& pages) {
+            return std::make_shared<Sequence>(self.pages(), std::move(tokens), pages);
+          },
+          "tokens"_a = py::tuple(), "pages"_a = py::tuple())
+      .def(
+          "create_page", [](const Model& self, int kind) { return self.pages()->create(kind); },
+          "kind"_a)
+      .def(
+          "needs",
+          [](const Model& self, int position) {
+            return Sequence::needs(self.pages()->layout, position);
+          },
+          "position"_a)
+      .def("fork", &Model::fork, "sequence"_a, "position"_a)
+      .def("park", &Model::park, "sequence"_a)
+      .def("discard", &Model::discard, "sequence"_a)
+      .def("sample", sample, "draws"_a)
       .def("step", step, "segments"_a)
       .def("logits", logits, "row"_a)
       .def("expert_activity", expert_activity)

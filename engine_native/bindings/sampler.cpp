@@ -1,4 +1,4 @@
-#include "sampler.h"
+#include "sampling/sampler.h"
 
 #include "bindings/bindings.h"
 
@@ -16,14 +16,14 @@ Sampler make_sampler(float temperature, int64_t top_k, float top_p, float min_p,
 
 int32_t sample(Sampler& sampler, const py::buffer& buffer,
                const std::optional<py::buffer>& allowed) {
-  const Items<float> logits(buffer);
+  const Items<const float> logits(buffer);
   if (!allowed) return sampler.sample(logits.data(), logits.size());
-  const Items<uint8_t> mask(*allowed);
+  const Items<const uint8_t> mask(*allowed);
   return sampler.sample(logits.data(), logits.size(), {mask.data(), mask.size()});
 }
 
 auto logprobs_of(const py::buffer& buffer, int32_t token, int top) {
-  const Items<float> logits(buffer);
+  const Items<const float> logits(buffer);
   Logprobs result = logprobs(logits.data(), logits.size(), token, top);
   return std::pair(result.chosen, std::move(result.top));
 }

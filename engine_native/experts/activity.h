@@ -13,6 +13,16 @@ struct ExpertActivity {
   int64_t prefetches_used = 0;
   int64_t prefetches_wasted = 0;
   double wait_seconds = 0;
+
+  void operator+=(const ExpertActivity& other) {
+    demands += other.demands;
+    hits += other.hits;
+    loads += other.loads;
+    bytes += other.bytes;
+    prefetches_used += other.prefetches_used;
+    prefetches_wasted += other.prefetches_wasted;
+    wait_seconds += other.wait_seconds;
+  }
 };
 
 }  // namespace edge0

@@ -6,8 +6,8 @@
 #include <random>
 #include <vector>
 
-#include "file.h"
-#include "model_options.h"
+#include "backends/model_options.h"
+#include "files/file.h"
 
 namespace edge0 {
 

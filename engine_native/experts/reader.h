@@ -9,9 +9,9 @@
 #include <thread>
 #include <vector>
 
+#include "base/ledger.h"
 #include "experts/read_policy.h"
-#include "graph.h"
-#include "ledger.h"
+#include "graph/graph.h"
 
 namespace edge0 {
 

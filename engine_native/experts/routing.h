@@ -3,8 +3,8 @@
 #include <numeric>
 #include <vector>
 
-#include "executor.h"
-#include "graph.h"
+#include "backends/executor.h"
+#include "graph/graph.h"
 
 namespace edge0 {
 

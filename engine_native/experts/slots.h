@@ -4,9 +4,9 @@
 #include <mutex>
 #include <vector>
 
-#include "executor.h"
+#include "backends/executor.h"
+#include "base/host_memory.h"
 #include "experts/reader.h"
-#include "host_memory.h"
 
 namespace edge0 {
 

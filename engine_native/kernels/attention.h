@@ -10,15 +10,17 @@ namespace {
 
 constexpr size_t span_halves(int head_size) { return size_t{2} * kSpan * head_size; }
 
-// The cache stays finite whatever was stored, because unseen positions are multiplied by zero.
+// Finite values stay finite as halves. The others become NaN, which reaches the logits.
 EDGE0_INLINE F32 within_half_range(F32 values) {
-  return values > -65504.0f ? min(values, splat(65504.0f)) : splat(-65504.0f);
+  const F32 clamped = values > -65504.0f ? min(values, splat(65504.0f)) : splat(-65504.0f);
+  return values * 0.0f == 0.0f ? clamped : splat(__builtin_nanf(""));
 }
 
-inline void store_key_value(uint16_t* cache, int head_size, int position, const float* key,
+inline void store_key_value(const Spans& spans, int head_size, int position, const float* key,
                             const float* value) {
-  uint16_t* keys = cache + position / kSpan * span_halves(head_size) + position % kSpan;
-  uint16_t* values = keys - position % kSpan + (kSpan + position % kSpan) * head_size;
+  uint16_t* span = spans[position / kSpan];
+  uint16_t* keys = span + position % kSpan;
+  uint16_t* values = span + (kSpan + position % kSpan) * head_size;
   for (int i = 0; i < head_size; i += kLanes) {
     uint16_t halves[kLanes];
     store_halves(halves, within_half_range(load<F32>(key + i)));
@@ -118,15 +120,16 @@ inline void attend(const Attention& job) {
   std::memset(job.outputs, 0, sizeof(float) * job.count * size);
 
   const int earliest = job.positions[0] - lesser(job.positions[0], job.window - 1);
-  for (int span = earliest / kSpan; span <= job.positions[job.count - 1] / kSpan; ++span) {
-    const uint16_t* keys = job.cache + span * span_halves(size);
+  const int last = job.positions[job.count - 1] / kSpan;
+  for (int span = earliest / kSpan; span <= last; ++span) {
+    const uint16_t* keys = job.spans[span];
     const uint16_t* values = keys + kSpan * size;
     for_each_tile<6>(job.count, [&](int first, auto queries) {
       constexpr int kQueries = queries;
       const int depth = lesser(job.positions[first + kQueries - 1] - span * kSpan + 1, kSpan);
       if (depth <= 0) return;
       // Only the first queries find the span outside the processor's cache.
-      ReadAhead ahead{first == 0 ? values + kSpan * size : nullptr, span_bytes};
+      ReadAhead ahead{first == 0 && span < last ? job.spans[span + 1] : nullptr, span_bytes};
       float* outputs = job.outputs + first * size;
       alignas(kCacheLine) float scores[kQueries][kSpan] = {};
       add_half_products<kQueries>(job.queries + first * size, size, keys, size, kSpan, scores[0],

@@ -39,15 +39,26 @@ struct ProductKernel {
   void (*multiply)(const Product&);
 };
 
-// One head's cache is a row of spans. A span holds the keys of kSpan positions as
-// half[head_size][kSpan], then their values as half[kSpan][head_size].
+// A span holds one head's keys for kSpan positions as half[head_size][kSpan], then their values as
+// half[kSpan][head_size].
 constexpr int kSpan = 64;
 // Head sizes are multiples of this, the widest vector.
 constexpr int kHeadMultiple = 16;
 
-// Causal attention of some queries over one head's cache.
+// One head's spans. Each lies at the same offset in a page of its own.
+struct Spans {
+  std::byte* const* pages;
+  int first;  // the number of the span in pages[0]
+  size_t offset;
+
+  uint16_t* operator[](int span) const {
+    return reinterpret_cast<uint16_t*>(pages[span - first] + offset);
+  }
+};
+
+// Causal attention of some queries over one head's spans.
 struct Attention {
-  const uint16_t* cache;
+  Spans spans;
   int head_size;
   int window;            // how many positions a query sees, its own included
   const float* queries;  // [count][head_size], already scaled
@@ -79,7 +90,7 @@ struct Backend {
   // Null for a weight type that has no kernel of ours.
   const ProductKernel* (*product)(ggml_type);
 
-  void (*store_key_value)(uint16_t* cache, int head_size, int position, const float* key,
+  void (*store_key_value)(const Spans& spans, int head_size, int position, const float* key,
                           const float* value);
   void (*attend)(const Attention&);
   void (*delta_rule)(const DeltaRule&);

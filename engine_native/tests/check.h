@@ -5,7 +5,7 @@
 #include <random>
 #include <vector>
 
-#include "error.h"
+#include "base/error.h"
 
 namespace edge0::test {
 

@@ -20,15 +20,21 @@ struct Head {
   int size, window;
   Floats keys = normal_values(kLength * size), values = normal_values(kLength * size);
   std::vector<uint16_t> cache = std::vector<uint16_t>(2 * kLength * size);
+  std::byte* pages[3] = {span(2), span(0), span(1)};
+  kernels::Spans spans{pages, 0, 0};
+
+  std::byte* span(int index) {
+    return reinterpret_cast<std::byte*>(&cache[index * 2 * kernels::kSpan * size]);
+  }
 
   void store(int position) {
-    backend.store_key_value(cache.data(), size, position, &keys[position * size],
+    backend.store_key_value(spans, size, position, &keys[position * size],
                             &values[position * size]);
   }
 
   Floats attend(const float* queries, const int* positions, int count) const {
     Floats outputs(count * size);
-    backend.attend({cache.data(), size, window, queries, positions, count, outputs.data()});
+    backend.attend({spans, size, window, queries, positions, count, outputs.data()});
     return outputs;
   }
 
@@ -66,6 +72,23 @@ TEST(attention_matches_the_reference_alone_and_together) {
         for (int i = 0; i < size; ++i) {
           CHECK(near(alone[i], expected[i], 2e-4), backend->name, " size ", size, " query ", q);
           CHECK(alone[i] == together[q * size + i], backend->name, " size ", size, " query ", q);
+        }
+      }
+    }
+  }
+}
+
+TEST(a_key_or_value_that_is_not_finite_reaches_those_who_see_it) {
+  for (const kernels::Backend* backend : kernels::supported()) {
+    for (Floats Head::* damaged : {&Head::keys, &Head::values}) {
+      for (float damage : {NAN, INFINITY}) {
+        Head head{*backend, 16, 1000};
+        (head.*damaged)[70 * head.size] = damage;
+        for (int position = 0; position < head.kLength; ++position) head.store(position);
+        const Floats query = normal_values(head.size);
+        for (int position : {69, 70, 150}) {
+          const float output = head.attend(query.data(), &position, 1)[0];
+          CHECK(std::isnan(output) == (position >= 70), backend->name, " at ", position);
         }
       }
     }

@@ -119,7 +119,7 @@ int any_byte() { return static_cast<int>(seeded() % 255) - 127; }
 
 TEST(products_match_the_reference) {
   for_each_case([](Case& c) {
-    for (int count : {1, 3, 6, 11}) c.check(c.exact_inputs(count, any_byte), 2e-6);
+    for (int count : {1, 3, 6, 11, 16, 41}) c.check(c.exact_inputs(count, any_byte), 2e-6);
     c.check(normal_values(2 * c.columns, 30), 1e-2);
   });
 }
@@ -136,7 +136,8 @@ TEST(extreme_weights_and_inputs_do_not_overflow) {
         std::memset(&c.weights[at + (factors_last ? 0 : 4)], filling, block_bytes - 4);
       }
       for (int value : {127, -127}) {
-        for (int count : {1, 9}) c.check(c.exact_inputs(count, [value] { return value; }), 1e-4);
+        for (int count : {1, 9, 17})
+          c.check(c.exact_inputs(count, [value] { return value; }), 1e-4);
       }
     }
   });
@@ -144,10 +145,10 @@ TEST(extreme_weights_and_inputs_do_not_overflow) {
 
 TEST(an_output_does_not_depend_on_its_companions) {
   for_each_case([](Case& c) {
-    constexpr int kCount = 13;
+    constexpr int kCount = 37;
     const Floats inputs = normal_values(kCount * c.columns);
     const Floats together = c.multiply(inputs.data(), kCount);
-    for (int count : {1, 2, 7, 10}) {
+    for (int count : {1, 2, 7, 10, 16}) {
       const int first = kCount - count;
       const Floats apart = c.multiply(&inputs[first * c.columns], count, /*parts=*/1);
       CHECK(std::equal(apart.begin(), apart.end(), &together[first * c.rows]), c.backend.name, ' ',

@@ -18,10 +18,15 @@ def errors(found, expected):
     return np.linalg.norm(found - expected, axis=-1) / np.linalg.norm(expected, axis=-1)
 
 
-def assert_close(found, expected, tolerance=TOLERANCE):
-    """One row in twenty may differ more: rounding can tip a router's choice between near equals."""
+def assert_close(found, expected, tolerance=TOLERANCE, routed=False):
+    """With a router, one row in twenty may differ more: rounding can tip a close choice."""
     assert np.isfinite(found).all()
-    assert np.quantile(errors(found, expected), 0.95) < tolerance
+    assert np.quantile(errors(found, expected), 0.95 if routed else 1) < tolerance
+
+
+def untippable(family):
+    """Settings with which every token takes every expert."""
+    return {"num_experts_per_tok": 8 if family == "mixtral" else 16} if family in MIXTURES else {}
 
 
 def step(model, *segments):

@@ -8,6 +8,7 @@ from tests.devices.comparing import (
     TOLERANCE,
     assert_close,
     step,
+    untippable,
 )
 from tests.reference import engine
 from tests.support.tiny_models import FAMILIES
@@ -18,8 +19,16 @@ SHORT = TOKENS[:80]
 @pytest.mark.parametrize("chunk", [1, 13, 80])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_each_family_matches(tiny_model, stock, family, chunk):
-    path = tiny_model(family)
+    path = tiny_model(family, **untippable(family))
     assert_close(engine.logits(path, SHORT, chunk, **stock), engine.logits(path, SHORT))
+
+
+@pytest.mark.parametrize("chunk", [1, 13, 80])
+@pytest.mark.parametrize("family", MIXTURES)
+def test_routing_matches(tiny_model, stock, family, chunk):
+    path = tiny_model(family)
+    found = engine.logits(path, SHORT, chunk, **stock)
+    assert_close(found, engine.logits(path, SHORT), routed=True)
 
 
 @pytest.mark.parametrize("chunk", [1, 13, 80])
@@ -28,7 +37,8 @@ def test_each_family_matches(tiny_model, stock, family, chunk):
 def test_experts_in_slots_match(tiny_model, stock, family, slots, chunk):
     path = tiny_model(family)
     with engine.loaded(path, expert_slots=slots, **stock) as (model, state):
-        assert_close(engine.append(model, state, SHORT, chunk), engine.logits(path, SHORT))
+        found = engine.append(model, state, SHORT, chunk)
+        assert_close(found, engine.logits(path, SHORT), routed=True)
         assert model.expert_activity()["loads"] > 0
 
 
@@ -52,26 +62,39 @@ def test_smaller_types_match(tiny_model, stock, family, slots, quantize, chunk):
     assert_close(found, engine.logits(path, SHORT), tolerance)
 
 
+@pytest.mark.parametrize("chunk", [1, 50])
+def test_a_window_goes_round_its_ring(tiny_model, stock, chunk):
+    path, tokens = tiny_model("mistral"), TOKENS * 4
+    sizes = {"context": len(tokens), "step_rows": 50, "step_outputs": 50}
+    found = engine.logits(path, tokens, chunk, **sizes, **stock)
+    assert_close(found, engine.logits(path, tokens, 50, **sizes))
+
+
 @pytest.mark.parametrize(
     ("family", "slots"), [("mistral", 0), ("granitemoe", 0), ("granitemoe", 3), ("qwen35moe", 3)]
 )
 def test_random_batches_match(tiny_model, stock, family, slots):
-    # Recurrent state would carry one tipped choice into many rows, so there all experts are chosen.
-    path = tiny_model(family, **({"num_experts_per_tok": 16} if family == "qwen35moe" else {}))
+    """Six sequences take turns in four replicas, and go back, fork and rest on the way."""
+    path = tiny_model(family, **untippable(family))
 
     def run(**options):
         random, rows = np.random.RandomState(2), []
-        sizes = {"context": 300, "step_rows": 36, "step_outputs": 8, "checkpoints": 1}
-        with engine.loaded(path, **sizes, **options) as (model, first):
-            states = [first, *(model.create_state() for _ in range(3))]
-            for _ in range(40):
+        sizes = {"context": 1000, "step_rows": 120, "step_outputs": 8, "checkpoints": 1}
+        with engine.loaded(path, **sizes, **options) as (model, _):
+            states = [model.create_sequence() for _ in range(6)]
+            for _ in range(80):
                 segments = []
-                for index in random.permutation(4)[: random.randint(1, 5)]:
-                    state, count = states[index], random.choice([1, 1, 2, 9])
-                    if random.rand() < 0.2:
+                for index in random.permutation(6)[: random.randint(1, 5)]:
+                    if random.rand() < 0.1:
+                        source = states[random.randint(6)]
+                        states[index] = model.fork(source, source.position - random.randint(2))
+                    state, count = states[index], random.choice([1, 1, 1, 2, 30])
+                    if random.rand() < 0.1:
                         state.rewind(random.randint(state.position + 1))
                     if random.rand() < 0.2:
                         state.checkpoint()
+                    if random.rand() < 0.1:
+                        model.park(state)
                     tokens = random.choice(TOKENS, count).tolist()
                     segments.append((state, tokens, random.randint(min(count, 2) + 1)))
                 rows += step(model, *segments)
@@ -86,7 +109,7 @@ def test_random_batches_match(tiny_model, stock, family, slots):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_decoding_goes_on_from_another_devices_prefill(tiny_model, device, family):
-    path = tiny_model(family)
+    path = tiny_model(family, **untippable(family))
     with engine.loaded(path, context=300, step_rows=280, prefill_device=device) as (model, state):
         step(model, (state, TOKENS[:260], 0))
         found = engine.append(model, state, TOKENS[260:], chunk=1)
@@ -94,27 +117,33 @@ def test_decoding_goes_on_from_another_devices_prefill(tiny_model, device, famil
 
 
 @pytest.mark.parametrize("turns", [1, 3])
-def test_running_ahead_on_guesses_changes_no_bit(tiny_model, stock, turns):
+@pytest.mark.parametrize("family", ["llama", "mistral", "qwen35"])
+def test_running_ahead_on_guesses_changes_no_bit(tiny_model, stock, family, turns):
     """Greedy for long stretches, with some other tokens and rewinds, to the end of the context."""
 
     def run(interrupted):
-        path = tiny_model("llama", hidden_size=256, head_dim=64)
-        with engine.loaded(path, context=270, **stock) as (model, other):
-            states = [model.create_state() for _ in range(turns)]
+        path = tiny_model(family, hidden_size=256, head_dim=64)
+        with engine.loaded(path, context=270, checkpoints=1, **stock) as (model, other):
+            states = [model.create_sequence() for _ in range(turns)]
             tokens, rows = TOKENS[:turns], []
             while states[0].position < 270:
-                if interrupted:  # no guess survives a step of another sequence
-                    other.rewind(0)
-                    step(model, (other, [0, 0], 0))
                 rows.append(
                     step(model, *((s, [t], 1) for s, t in zip(states, tokens, strict=True)))
                 )
+                if interrupted:  # no guess survives a step of another sequence
+                    other.rewind(0)
+                    step(model, (other, [0, 0], 0))
                 tokens = np.argmax(rows[-1], axis=-1).tolist()
                 if len(rows) % 40 == 0:
                     tokens[-1] = TOKENS[len(rows)]
-                if len(rows) == 100:
-                    for state in states:
-                        state.rewind(90)
-        return np.array(rows)
+                for state in states:
+                    if len(rows) == 60:
+                        state.checkpoint()
+                    if len(rows) == 100:
+                        assert state.rewind(60) == 60
+            return np.array(rows), model.steps_ahead
 
-    np.testing.assert_array_equal(run(interrupted=False), run(interrupted=True))
+    (ahead, steps_ahead), (plain, no_steps) = run(interrupted=False), run(interrupted=True)
+    assert steps_ahead > len(ahead) / 2
+    assert no_steps == 0
+    np.testing.assert_array_equal(ahead, plain)

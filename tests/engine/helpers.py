@@ -1,5 +1,6 @@
 """Short ways to ask for turns, and to hold one still."""
 
+import random
 import threading
 import time
 from concurrent.futures import Future
@@ -24,6 +25,11 @@ def assistant(text):
 
 def reply(result):
     return TextMessage(Role.ASSISTANT, result.text, result.reasoning, result.tool_calls)
+
+
+def digits(seed, count):
+    """A token each."""
+    return "".join(random.Random(seed).choices("0123456789", k=count))
 
 
 HELLO = [user("Hello")]

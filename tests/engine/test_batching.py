@@ -5,8 +5,18 @@ import pytest
 
 import edge0
 from edge0 import ErrorStage, LoadOverrides, StopReason
-from edge0.engine.batch import SHARED_CPU_ROWS
-from tests.engine.helpers import HELLO, PATIENCE, HeldTurn, fixed, in_thread, queued, trace, user
+from edge0.engine.scheduling.packing import SHARED_CPU_ROWS
+from tests.engine.helpers import (
+    HELLO,
+    PATIENCE,
+    HeldTurn,
+    eventually,
+    fixed,
+    in_thread,
+    queued,
+    trace,
+    user,
+)
 
 # Long runs that repeat, then a free choice: drafts are made, and some of them are wrong.
 REPETITIVE = "(ABCDE){6}[0-9](ABCDEFGHIJKLMN[0-9]){30}"
@@ -83,7 +93,7 @@ def test_tokens_and_logprobs_are_the_same_alone_in_any_batch_and_with_drafts(
 @pytest.fixture
 def shared(open_runtime, tiny_model, monkeypatch):
     """Three places. Steps wait for every turn, however slow the test machine is."""
-    monkeypatch.setattr("edge0.engine.batch.GRACE_SECONDS", PATIENCE)
+    monkeypatch.setattr("edge0.engine.scheduling.scheduler.GRACE_SECONDS", PATIENCE)
     runtime = open_runtime(parallel=3)
     return runtime, runtime.load_model(tiny_model("llama"))
 
@@ -146,6 +156,43 @@ def test_queries_and_cancel_answer_while_a_step_computes(runtime, llama):
     result = llama.generate(HELLO, cancel_token=token)
     assert answers == [(edge0.GenerationPhase.PREFILL, 1, edge0.CancelState.RUNNING)]
     assert (result.stop_reason, result.computed_tokens) == (StopReason.CANCELLED, 0)
+
+
+def test_a_cancelled_turn_does_not_wait_for_the_step_of_another(shared):
+    runtime, model = shared
+    stepping, free, token = threading.Event(), threading.Event(), edge0.CancelToken()
+    StepSpy(runtime, lambda _: (stepping.set(), free.wait(PATIENCE)))
+    first = in_thread(model.generate, [user("0" * 1000)], fixed())
+    assert stepping.wait(PATIENCE)
+    second = in_thread(model.generate, HELLO, cancel_token=token)
+    eventually(lambda: runtime.progress().running == 2)
+    token.cancel()
+    assert second.result(PATIENCE / 2).stop_reason is StopReason.CANCELLED
+    free.set()
+    assert first.result(PATIENCE).stop_reason is StopReason.LENGTH
+
+
+def test_prompts_that_wait_together_share_a_step(shared):
+    runtime, model = shared
+    free = threading.Event()
+    spy = StepSpy(runtime, lambda _: free.wait(PATIENCE))
+    turns = [in_thread(model.generate, [user(digit * 50)], fixed(1)) for digit in "123"]
+    eventually(lambda: len(runtime._store.scheduler._jobs) == 3)
+    free.set()
+    assert all(turn.result(PATIENCE).generated_tokens for turn in turns)
+    assert len(spy.rows) <= 2
+
+
+def test_a_fault_in_the_scheduler_fails_the_turn_and_not_the_runtime(runtime, llama):
+    faults = [ZeroDivisionError()]
+
+    def fail_once(_):
+        if faults:
+            raise faults.pop()
+
+    StepSpy(runtime, fail_once)
+    assert isinstance(llama.generate(HELLO, fixed()).error, edge0.BackendError)
+    assert llama.generate(HELLO, fixed()).stop_reason is StopReason.LENGTH
 
 
 def test_a_session_runs_one_turn_at_a_time_and_holds_up_no_other(open_runtime, tiny_model):

@@ -4,7 +4,7 @@ import pytest
 
 import edge0
 from edge0 import CancelCause, CancelState, GenerationPhase, LoadOverrides, StopReason
-from edge0.engine.cancel import REMEMBERED_TOKENS
+from edge0.engine.scheduling.cancel import REMEMBERED_TOKENS
 from tests.engine.helpers import (
     HELLO,
     PATIENCE,
@@ -13,6 +13,7 @@ from tests.engine.helpers import (
     fixed,
     in_thread,
     queued,
+    system,
     trace,
     user,
 )
@@ -55,7 +56,10 @@ def test_with_wait_sessions_are_created_and_reset_during_a_turn(llama):
     session.reset(wait=True)
     turn.finish()
     assert turn.tokens == trace(llama, HELLO, fixed())[1]
-    assert session.generate(HELLO, fixed()).reuse_method is edge0.ReuseMethod.FIRST
+    assert (
+        session.generate([system("New")], fixed(reuse=False)).reuse_method
+        is edge0.ReuseMethod.FIRST
+    )
 
 
 def test_the_queue_is_first_in_first_out_and_bounded(open_runtime, tiny_model):
@@ -80,6 +84,16 @@ def test_a_load_waits_for_the_running_turn(runtime, llama):
     loading = in_thread(runtime.load_model, llama.path, name="again", wait=True)
     assert turn.finish().stop_reason is StopReason.LENGTH
     assert loading.result(PATIENCE).name == "again"
+
+
+def test_a_load_that_is_cancelled_leaves_the_queue(runtime, llama):
+    turn, token = HeldTurn(llama), edge0.CancelToken()
+    loading = in_thread(runtime.load_model, llama.path, name="again", wait=True, cancel_token=token)
+    eventually(lambda: runtime._store.gate.queue)
+    token.cancel()
+    assert isinstance(loading.exception(PATIENCE), edge0.RuntimeEndedError)
+    turn.finish()
+    assert [model.name for model in runtime.status().models] == ["llama"]
 
 
 def test_a_receiver_that_would_wait_for_its_own_turn_is_refused(llama):

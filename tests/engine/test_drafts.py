@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 import edge0
 from edge0 import GenerationOverrides, StopReason
-from edge0.engine.drafts import MAX_DRAFT, Drafter
-from edge0.engine.track import LEAST_CHANCE
+from edge0.engine.scheduling.drafts import MAX_DRAFT, Drafter
+from edge0.engine.scheduling.job import LEAST_CHANCE
 from tests.engine.helpers import HELLO, fixed, reply, trace, user
 
 ROW_COST = 0.3  # of a drafted row, in one-row steps

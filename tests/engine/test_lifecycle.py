@@ -8,7 +8,7 @@ import pytest
 
 import edge0
 from edge0 import CancelCause, LoadOverrides, MemoryPurpose, StopReason
-from edge0.engine.loaded import LoadedModel
+from edge0.engine.models.loaded import LoadedModel
 from tests.engine.helpers import (
     HELLO,
     PATIENCE,

@@ -5,8 +5,8 @@ import pytest
 
 import edge0
 from edge0 import ConfigurationSource, RuntimeOptions, ThermalState
-from edge0.engine.machine import default_threads, physical_memory, resident_memory
-from edge0.engine.runtime_options import PROCESS_MARGIN, resolve_runtime
+from edge0.engine.host.machine import default_threads, physical_memory, resident_memory
+from edge0.engine.settings.runtime import PROCESS_MARGIN, resolve_runtime
 
 GIB = 1 << 30
 V2 = {

@@ -27,8 +27,9 @@ def test_the_plan_is_what_the_ledger_then_shows(open_runtime, moe, options):
     assert runtime.memory_snapshot().ledger.peak_bytes == 0
     model = runtime.load_model(moe, plan.configuration)
     assert runtime.resolve_load_configuration(moe, LoadOverrides(model_options=options)) == plan
-    model.create_session()
-    result = model.generate(HELLO, fixed())
+    for digit in "01":  # two whole contexts that share no page
+        messages = [user(digit * (plan.configuration.context - 30))]
+        result = model.generate(messages, fixed(100, reuse=False))
     ledger = runtime.memory_snapshot().ledger
     assert {each.purpose: each.current_bytes for each in ledger.by_purpose} == sizes(plan)
     assert [each.purpose for each in ledger.by_purpose] == list(MemoryPurpose)
@@ -63,7 +64,9 @@ def test_a_shrinking_budget_turns_resident_experts_into_fewer_slots(open_runtime
         model = runtime.load_model(moe, SMALL)
         slots.append(int(model.describe().loading.model_options["expert_slots"]))
         assert trace(model, HELLO, fixed(20))[1] == answer
-        assert 0 <= budget - used(runtime) < 1.1 * experts / 32  # no room for one more slot
+        pages = sizes(resident)[MemoryPurpose.SESSION_STATE]
+        taken = used(runtime) - used(runtime, MemoryPurpose.SESSION_STATE) + pages
+        assert 0 <= budget - taken < 1.1 * experts / 32  # no room for one more slot
         with pytest.raises(edge0.BudgetExceededError):
             runtime.load_model(moe, LoadOverrides(model_options={"experts": "resident"}), name="2")
     assert 32 > slots[0] > slots[1]
@@ -72,12 +75,12 @@ def test_a_shrinking_budget_turns_resident_experts_into_fewer_slots(open_runtime
 def test_the_default_context_follows_the_budget(open_runtime, tiny_model):
     path = tiny_model("llama", max_position_embeddings=100_000)
     contexts = []
-    for mebibytes in (4096, 256, 16):
+    for mebibytes in (4096, 16, 5):
         plan = open_runtime(memory_budget_bytes=mebibytes << 20).resolve_load_configuration(path)
         assert plan.fits
         assert plan.configuration.prefill_chunk == 512
         contexts.append(plan.configuration.context)
-    assert contexts == [100_000, 32768, 4096]
+    assert contexts == [100_000, 32768, 8192]
 
 
 def test_slots_come_before_a_long_default_context(open_runtime, moe):
@@ -95,54 +98,38 @@ def test_each_turn_reports_its_own_expert_activity(runtime, moe):
     assert sum(each.demands for each in turns) == runtime.status().models[0].expert_activity.demands
 
 
-@pytest.fixture
-def tight(open_runtime, tiny_model):
-    """A runtime for two turns at once, and a model with room for exactly two sessions."""
-    path = tiny_model("llama")
-    budget = open_runtime(parallel=2).resolve_load_configuration(path, SMALL).needed_bytes
-    runtime = open_runtime(parallel=2, memory_budget_bytes=budget)
-    return runtime, runtime.load_model(path, SMALL)
-
-
-def test_own_sessions_give_way_to_named_ones(tight):
-    _, model = tight
-    for topic in "012":
-        model.generate([user(topic * 60)], fixed())
-    first, _ = model.create_session(), model.create_session()
-    for call in (model.create_session, lambda: model.generate(HELLO)):
-        with pytest.raises(edge0.BudgetExceededError, match="at least"):
-            call()
-    first.release()
-    assert model.generate(HELLO, fixed()).state_valid
-
-
-def test_a_turn_waits_for_the_memory_that_another_one_uses(tight):
-    runtime, model = tight
-    model.create_session()
-    turn = HeldTurn(model)
-    with pytest.raises(edge0.BusyError):
-        model.generate(HELLO)
-    waiting = queued(runtime, model.generate, HELLO, fixed())
-    turn.finish()
-    assert waiting.result(PATIENCE).generated_tokens == 8
-
-
-def test_own_sessions_give_way_to_another_model(open_runtime, tiny_model):
-    path, runtime = tiny_model("llama"), open_runtime()
-    plan = runtime.resolve_load_configuration(path, SMALL)
-    budget = 2 * plan.needed_bytes - sizes(plan)[MemoryPurpose.SESSION_STATE]
+def test_a_default_context_makes_room_for_a_later_model_and_grows_back(open_runtime, tiny_model):
+    path = tiny_model("llama", max_position_embeddings=100_000)
+    budget = open_runtime().resolve_load_configuration(path).needed_bytes
     runtime = open_runtime(memory_budget_bytes=budget)
-    first = runtime.load_model(path, SMALL)
-    for topic in "012":
-        first.generate([user(topic * 60)], fixed())
-    second = runtime.load_model(path, SMALL, name="second")
-    assert trace(second, HELLO, fixed())[1] == trace(first, HELLO, fixed())[1]
+    first = runtime.load_model(path)
+    assert first.describe().context == 100_000
+    first.generate([user("0" * 500)], fixed())
+    with runtime.load_model(path, name="second") as second:
+        assert first.describe().context == second.describe().loading.context == 65536
+        assert trace(second, HELLO, fixed())[1] == trace(first, HELLO, fixed())[1]
+    assert first.describe().context == 100_000
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_models_that_load_together_fit_in_either_order(open_runtime, tiny_model, moe, order):
+    paths = {"moe": moe, "dense": tiny_model("llama")}
+    runtime = open_runtime(memory_budget_bytes=moe.stat().st_size)
+    loaded = runtime.load_models(dict(list(paths.items())[::order]))
+    settings = {model.name: model.describe().loading for model in loaded}
+    assert settings["moe"].model_options["experts"] == "slots"
+    assert int(settings["moe"].model_options["expert_slots"]) > 4
+    for model in loaded:
+        messages = [user("0" * (settings[model.name].context - 30))]
+        assert model.generate(messages, fixed(100)).stop_reason is edge0.StopReason.CAPACITY
 
 
 def test_a_turns_peak_leaves_out_what_was_freed_while_it_queued(runtime, llama):
     session, other = llama.create_session(), llama.create_session()
+    other.generate([user("0" * 40)], fixed(500))
     held = HeldTurn(session)
     waiting = queued(runtime, session.generate, HELLO, fixed())
+    before = used(runtime)
     other.release()
     held.finish()
-    assert waiting.result(PATIENCE).peak_ledger_bytes == used(runtime)
+    assert used(runtime) <= waiting.result(PATIENCE).peak_ledger_bytes < before

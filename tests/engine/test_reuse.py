@@ -2,9 +2,8 @@ import datetime
 
 import pytest
 
-from edge0 import GenerationOverrides, LoadOverrides, MemoryPurpose, ReuseMethod
-from edge0.engine import loaded
-from edge0.engine.own_sessions import SPARE_SESSIONS
+from edge0 import GenerationOverrides, LoadOverrides, ReuseMethod
+from edge0.engine.models import loaded
 from tests.engine.helpers import (
     HELLO,
     assistant,
@@ -13,7 +12,6 @@ from tests.engine.helpers import (
     reply,
     system,
     trace,
-    used,
     user,
 )
 from tests.support.scripted_model import PLAIN_TEMPLATE
@@ -22,13 +20,19 @@ OPENING = [system("Be brief. " * 5), user("1234567890" * 4)]
 HEADER = len("<") + len("assistant\n")  # at most, in tokens
 
 
-@pytest.fixture(params=["llama", "qwen35", "qwen35moe"])
+@pytest.fixture(params=["llama", "mistral", "qwen35", "qwen35moe"])
 def model(request, runtime, tiny_model):
     return runtime.load_model(tiny_model(request.param), LoadOverrides(prefill_chunk=32))
 
 
 @pytest.fixture
-def ask(model):
+def cold(runtime, model):
+    """The same file as another model, which shares no state."""
+    return runtime.load_model(model.path, name="cold")
+
+
+@pytest.fixture
+def ask(model, cold):
     """Runs a turn in one session. Its reuse must be as foretold, and its output as from cold."""
     session = model.create_session()
 
@@ -37,7 +41,7 @@ def ask(model):
         result, tokens = trace(session, messages, letters(**settings))
         counts = result.input_tokens, result.reused_tokens, result.computed_tokens
         assert counts == (foretold.input_tokens, foretold.reused_tokens, foretold.computed_tokens)
-        assert tokens == trace(model, messages, letters(reuse=False))[1]
+        assert tokens == trace(cold, messages, letters(reuse=False))[1]
         return result
 
     run.session = session
@@ -45,7 +49,7 @@ def ask(model):
 
 
 def going_back(model):
-    return ReuseMethod.TRUNCATE if model.name == "llama" else ReuseMethod.RESTORE
+    return ReuseMethod.TRUNCATE if model.name in ("llama", "mistral") else ReuseMethod.RESTORE
 
 
 def test_the_next_turn_keeps_everything(ask):
@@ -83,7 +87,7 @@ def test_an_edited_first_message_a_reset_and_reuse_off_start_over(ask):
 
 
 def test_calls_without_a_session_find_their_own_conversation(llama):
-    chats = [[system("Shared."), user(f"{topic}" * 60)] for topic in range(SPARE_SESSIONS + 1)]
+    chats = [[system("Shared."), user(f"{topic}" * 60)] for topic in range(10)]
     firsts = [llama.generate(chat, letters()) for chat in chats]
     for chat, first in zip(chats, firsts, strict=True):
         second = llama.generate([*chat, reply(first), user("More")], letters())
@@ -102,36 +106,40 @@ def test_a_long_reply_that_is_dropped_does_not_lose_its_conversation(llama):
     assert second.reused_tokens >= first.input_tokens
 
 
-def test_own_sessions_are_few_and_the_one_used_longest_ago_gives_way(runtime, llama):
-    chats = [[user(f"{topic}" * 60)] for topic in range(SPARE_SESSIONS + 2)]
-    sizes = []
-    for chat in chats:
-        llama.generate(chat, fixed())
-        sizes.append(used(runtime, MemoryPurpose.SESSION_STATE))
-    assert sizes[-3] < sizes[-2] == sizes[-1]
-    assert llama.generate(chats[1], fixed()).reused_tokens > 60
-    assert llama.generate(chats[0], fixed()).reused_tokens < 60
+@pytest.fixture
+def dated(runtime, script, monkeypatch):
+    """A model whose prompts begin with the date, and a calendar to set."""
 
-
-def test_a_named_session_is_never_shared(llama):
-    llama.create_session().generate(OPENING, fixed())
-    assert llama.generate(OPENING, fixed()).reused_tokens == 0
-
-
-@pytest.mark.parametrize("named", [True, False])
-def test_a_conversation_keeps_its_date_past_midnight(runtime, script, monkeypatch, named):
     class Calendar(datetime.date):
         now = datetime.date(2030, 1, 1)
         today = classmethod(lambda cls: cls.now)
 
     monkeypatch.setattr(loaded, "date", Calendar)
-    model = runtime.load_model(script("a", template="{{ strftime_now('%F') }}" + PLAIN_TEMPLATE))
-    target = model.create_session() if named else model
-    first = target.generate(HELLO)
-    Calendar.now = datetime.date(2030, 1, 2)
-    second = target.generate([*HELLO, reply(first), user("More")])
+    template = "{{ strftime_now('%F') }}" + PLAIN_TEMPLATE
+    return runtime.load_model(script("a", template=template)), Calendar
+
+
+def test_a_session_keeps_its_date_past_midnight_and_no_other_call_does(dated):
+    model, calendar = dated
+    session = model.create_session()
+    first = session.generate(HELLO)
+    calendar.now = datetime.date(2030, 1, 2)
+    longer = [*HELLO, reply(first), user("More")]
+    second = session.generate(longer)
     assert second.configuration.template_date == "2030-01-01"
     assert second.reused_tokens >= first.input_tokens
-    assert model.render_prompt([user("New")]).text.startswith("2030-01-02")
-    pinned = GenerationOverrides(template_date="2001-02-03")
+    model.generate(HELLO, GenerationOverrides(template_date="2001-02-03"))
+    assert model.render_prompt(longer).text.startswith("2030-01-02")
+
+
+def test_a_seed_fixes_the_date_and_a_given_date_wins(dated):
+    model, calendar = dated
+    seeded = GenerationOverrides(seed=1)
+    first = model.render_prompt(HELLO, seeded)
+    calendar.now = datetime.date(2030, 1, 2)
+    assert model.render_prompt(HELLO, seeded) == first
+    assert first.text.startswith(model.generate(HELLO, seeded).configuration.template_date)
+    pinned = GenerationOverrides(seed=1, template_date="2001-02-03")
     assert model.render_prompt(HELLO, pinned).text.startswith("2001-02-03")
+    resolved = model.resolve_generation_configuration()  # with a seed that was drawn
+    assert model.render_prompt(HELLO, resolved).text.startswith("2030-01-02")

@@ -6,7 +6,7 @@ import edge0
 from edge0 import ConfigurationSource as Source
 from edge0 import GenerationOverrides as Overrides
 from edge0 import LoadOverrides
-from edge0.engine.generation_settings import resolve_generation
+from edge0.engine.settings.generation import resolve_generation
 from tests.engine.helpers import HELLO, fixed, trace
 
 NONE = Overrides()

@@ -4,6 +4,7 @@ import os
 import shutil
 from array import array
 
+import gguf
 import numpy as np
 import pytest
 
@@ -193,6 +194,20 @@ def test_logits_that_are_not_numbers_invalidate_the_session(runtime, script):
     with pytest.raises(edge0.SessionInvalidError):
         session.generate(HELLO)
     session.release()
+
+
+@pytest.mark.parametrize("name", ["attn_k", "attn_v"])
+@pytest.mark.parametrize("kernels", ["auto", "ggml"])
+def test_one_weight_that_is_not_a_number_fails_the_turn(
+    runtime, tiny_model, tmp_path, name, kernels
+):
+    path = shutil.copy(tiny_model("llama"), tmp_path)
+    tensors = {tensor.name: tensor for tensor in gguf.GGUFReader(path, "r+").tensors}
+    tensors[f"blk.0.{name}.weight"].data[3, 5] = np.nan
+    model = runtime.load_model(path, LoadOverrides(model_options={"kernels": kernels}))
+    result = model.generate(HELLO, fixed())
+    assert (result.stop_reason, result.generated_tokens) == (StopReason.FAILED, 0)
+    assert runtime.count_tokens(HELLO, session=model.create_session().id).reused_tokens == 0
 
 
 def test_a_file_cut_under_slots_fails_the_turn_at_forward(runtime, tiny_model, tmp_path):

@@ -10,8 +10,6 @@ import psutil
 import pytest
 
 from edge0 import native
-from edge0.architectures import build_graph
-from edge0.assets import open_assets
 from edge0.errors import (
     BudgetExceededError,
     CapacityExceededError,
@@ -19,7 +17,7 @@ from edge0.errors import (
     RuntimeEndedError,
 )
 from tests.assets.files import rewrite_gguf
-from tests.reference.engine import append, loaded, logits
+from tests.reference.engine import append, graph_of, loaded, logits
 
 TOKENS = list(range(40, 100))
 OPEN = """
@@ -31,11 +29,6 @@ except Exception as error:
     print(error)
 print(*(line for line in open("/proc/self/status") if "VmHWM" in line), end="")
 """
-
-
-def graph_of(path):
-    assets = open_assets(path)
-    return build_graph(assets.metadata, assets.tensors)
 
 
 def set_flag():
@@ -110,16 +103,6 @@ def test_a_cancel_at_any_moment_leaves_the_state_whole(tiny_model, slots):
             canceller.join()
             assert state.position == 10
         assert np.array_equal(append(model, state, TOKENS[10:]), expected[10:])
-
-
-def test_recurrent_state_reaches_its_checkpoints_and_last_step(tiny_model):
-    with loaded(tiny_model("qwen35"), checkpoints=2) as (model, state):
-        for keep in (True, True, True, False, False):
-            model.step([(state, TOKENS[:10], 0, None)])
-            if keep:
-                state.checkpoint()
-        reached = [state.reachable(position) for position in (9, 10, 29, 35, 49, 99)]
-        assert reached == [0, 10, 10, 30, 40, 50]
 
 
 def test_a_prefill_reads_each_expert_once(tiny_model):

@@ -1,6 +1,5 @@
 """Logits are the same bits however the work is cut, shared out, reused or stored."""
 
-from contextlib import closing
 from functools import cache
 
 import numpy as np
@@ -67,7 +66,8 @@ def test_reused_state(reference, family, shared, detour):
 @given(chunk=st.integers(10, 60), mate_chunk=st.integers(1, 10))
 def test_batch_mates(reference, family, chunk, mate_chunk):
     path, expected = reference(family)
-    with loaded(path, threads=2, **SIZES) as (model, state), closing(model.create_state()) as mate:
+    with loaded(path, threads=2, **SIZES) as (model, state):
+        mate = model.create_sequence()
         for start in range(0, LENGTH, chunk):
             mates = OTHER_TOKENS[mate.position :][:mate_chunk]
             model.step([(mate, mates, 1, None), (state, TOKENS[start : start + chunk], 1, None)])

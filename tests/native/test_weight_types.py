@@ -43,7 +43,7 @@ def test_a_table_times_itself(tmp_path, name):
     data = random_blocks(kind)
     options = native.ModelOptions(context=ROWS, step_rows=ROWS, step_outputs=ROWS, threads=2)
     model = native.Model(native.Ledger(1 << 30), tied_graph(tmp_path / "t", data, kind), options)
-    model.step([(model.create_state(), range(ROWS), ROWS, None)])
+    model.step([(model.create_sequence(), range(ROWS), ROWS, None)])
     found = np.stack([model.logits(row) for row in range(ROWS)])
 
     table = dequantize(data, kind).astype(np.float64)

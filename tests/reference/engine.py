@@ -9,18 +9,23 @@ from edge0.architectures import build_graph
 from edge0.assets import open_assets
 
 
+def graph_of(path):
+    assets = open_assets(path)
+    return build_graph(assets.metadata, assets.tensors)
+
+
 @contextmanager
 def loaded(path, ledger=None, **options):
-    assets = open_assets(path)
-    graph = build_graph(assets.metadata, assets.tensors)
+    graph = graph_of(path)
     settings = native.ModelOptions(
-        **{"context": 128, "step_rows": 128, "step_outputs": 128} | options
+        **{"context": 320, "step_rows": 128, "step_outputs": 128, "step_segments": 4} | options
     )
-    with (
-        closing(native.Model(ledger or native.Ledger(16 << 30), graph, settings)) as model,
-        closing(model.create_state()) as state,
-    ):
-        yield model, state
+    with closing(native.Model(ledger or native.Ledger(16 << 30), graph, settings)) as model:
+        sequence = model.create_sequence()
+        try:
+            yield model, sequence
+        finally:
+            sequence.rewind(0)
 
 
 def append(model, state, tokens, chunk=128):

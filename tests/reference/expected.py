@@ -6,9 +6,9 @@ import numpy as np
 
 from tests.support.tiny_models import VOCABULARY
 
-# Longer than one attention tile, and than the tiny Mistral's window.
-TOKENS = np.random.RandomState(0).randint(VOCABULARY, size=80).tolist()
-POSITIONS = [0, 1, 2, 7, 16, 23, 24, 40, 63, 64, 79]
+# Longer than the tiny Mistral's window, than a page, and than a span of a GPU's cache.
+TOKENS = np.random.RandomState(0).randint(VOCABULARY, size=300).tolist()
+POSITIONS = [0, 1, 2, 7, 16, 23, 24, 40, 63, 64, 79, 128, 255, 256, 257, 299]
 # On logits of about ±2. The engine rounds keys and values to float16; transformers does not.
 TOLERANCE = 0.02
 

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from gguf import GGUFReader, dequantize
 
+from tests.assets.files import rewrite_gguf
 from tests.reference import engine, expected
 from tests.reference.expected import POSITIONS, TOKENS
 from tests.support.tiny_models import FAMILIES
@@ -34,8 +36,23 @@ def test_logits_match_after_a_restored_checkpoint(tiny_model, family):
     np.testing.assert_allclose(found[POSITIONS], EXPECTED[family], atol=expected.TOLERANCE)
 
 
-@pytest.mark.parametrize(("quantize", "mean_error"), [("F16", 0.01), ("Q8_0", 0.1), ("Q4_0", 0.8)])
+@pytest.mark.parametrize(("quantize", "mean_error"), [("F16", 0.01), ("Q8_0", 0.1)])
 @pytest.mark.parametrize("family", ["llama", "granitemoe", "qwen3moe"])
 def test_smaller_types_stay_close(tiny_model, family, quantize, mean_error):
     found = engine.logits(tiny_model(family, quantize), TOKENS)
     assert np.abs(found[POSITIONS] - EXPECTED[family]).mean() < mean_error
+
+
+@pytest.mark.parametrize("family", ["llama", "granitemoe", "qwen3moe"])
+def test_four_bits_give_what_their_decoded_weights_give(tiny_model, tmp_path, family):
+    """Only the rounding of inputs to 8 bits is left, which is far less than that of the weights."""
+    quantized = tiny_model(family, "Q4_0")
+
+    def decode(arrays):
+        for tensor in GGUFReader(quantized).tensors:
+            arrays[tensor.name] = dequantize(tensor.data, tensor.tensor_type).astype(np.float32)
+
+    (decoded,) = rewrite_gguf(tiny_model(family), tmp_path / "decoded.gguf", edit_arrays=decode)
+    found, wanted = engine.logits(quantized, TOKENS), engine.logits(decoded, TOKENS)
+    assert np.abs(found - wanted).mean() < 0.05
+    assert np.abs(wanted[POSITIONS] - EXPECTED[family]).mean() > 0.1

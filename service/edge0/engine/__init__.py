@@ -1,11 +1,8 @@
 """Models, sessions and turns. `import edge0` offers these same names."""
 
-from edge0.engine.cancel import CancelState, CancelToken
-from edge0.engine.capabilities import Capabilities, Device, query_capabilities
-from edge0.engine.generation_settings import GenerationConfiguration, GenerationOverrides
 from edge0.engine.handles import Model, Session
-from edge0.engine.load_settings import LoadConfiguration, LoadOverrides
-from edge0.engine.machine import (
+from edge0.engine.host.capabilities import Capabilities, Device, query_capabilities
+from edge0.engine.host.machine import (
     MemoryReading,
     ProcessMemory,
     SystemStatus,
@@ -13,9 +10,15 @@ from edge0.engine.machine import (
     ThermalStatus,
     query_system_status,
 )
-from edge0.engine.memory import MemoryLocation, MemoryPurpose, MemorySnapshot, PlannedMemory
+from edge0.engine.host.memory import MemoryLocation, MemoryPurpose, MemorySnapshot, PlannedMemory
 from edge0.engine.reports import Instance, LoadPlan, ModelDescription, Progress, Status, Totals
-from edge0.engine.results import (
+from edge0.engine.runtime import Runtime
+from edge0.engine.scheduling.cancel import CancelState, CancelToken
+from edge0.engine.settings.declare import ConfigurationSource
+from edge0.engine.settings.generation import GenerationConfiguration, GenerationOverrides
+from edge0.engine.settings.load import LoadConfiguration, LoadOverrides
+from edge0.engine.settings.runtime import RuntimeConfiguration, RuntimeOptions
+from edge0.engine.turn.results import (
     CancelCause,
     ErrorStage,
     ExpertActivity,
@@ -28,9 +31,6 @@ from edge0.engine.results import (
     StopReason,
     TokenCount,
 )
-from edge0.engine.runtime import Runtime
-from edge0.engine.runtime_options import RuntimeConfiguration, RuntimeOptions
-from edge0.engine.settings import ConfigurationSource
 from edge0.errors import (
     AssetInvalidError,
     BackendError,

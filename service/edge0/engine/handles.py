@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Self, Unpack
 
-from edge0.engine.generation_settings import GenerationConfiguration, Overrides
-from edge0.engine.loaded import NO_OVERRIDES, Input, LoadedModel
-from edge0.engine.memory import return_freed_heap
+from edge0.engine.host.memory import return_freed_heap
+from edge0.engine.models.loaded import NO_OVERRIDES, Input, LoadedModel
+from edge0.engine.models.store import Store
 from edge0.engine.reports import ModelDescription
-from edge0.engine.results import GenerationResult, TokenCount
-from edge0.engine.store import Store
-from edge0.engine.turn import TurnOptions
-from edge0.engine.turns import Turns
+from edge0.engine.settings.generation import GenerationConfiguration, Overrides
+from edge0.engine.turn.dispatch import Dispatcher
+from edge0.engine.turn.results import GenerationResult, TokenCount
+from edge0.engine.turn.turn import TurnOptions
 from edge0.errors import (
     InvalidArgumentError,
     RuntimeEndedError,
@@ -25,10 +25,10 @@ from edge0.text import Prompt
 class Session:
     """One conversation's state. Leaving a `with` block releases it."""
 
-    def __init__(self, store: Store, turns: Turns, id: str) -> None:
+    def __init__(self, store: Store, dispatcher: Dispatcher, id: str) -> None:
         self.id = id
         self._store = store
-        self._turns = turns
+        self._dispatcher = dispatcher
 
     def __enter__(self) -> Self:
         return self
@@ -44,10 +44,10 @@ class Session:
         **options: Unpack[TurnOptions],
     ) -> GenerationResult:
         """Runs one turn to its end. Only a turn that is refused raises."""
-        return self._turns.generate(input, overrides, "", self.id, options)
+        return self._dispatcher.generate(input, overrides, "", self.id, options)
 
     def count_tokens(self, input: Input, overrides: Overrides | None = None) -> TokenCount:
-        return self._turns.count_tokens(input, overrides, "", self.id)
+        return self._dispatcher.count_tokens(input, overrides, "", self.id)
 
     def reset(self, *, wait: bool = False) -> None:
         """Starts an independent conversation."""
@@ -61,11 +61,11 @@ class Session:
 class Model:
     """A loaded model. Leaving a `with` block unloads it."""
 
-    def __init__(self, store: Store, turns: Turns, loaded: LoadedModel) -> None:
+    def __init__(self, store: Store, dispatcher: Dispatcher, loaded: LoadedModel) -> None:
         self.name = loaded.name
         self.path = loaded.path
         self._store = store
-        self._turns = turns
+        self._dispatcher = dispatcher
         self._reference = weakref.ref(loaded)
 
     def __enter__(self) -> Self:
@@ -86,7 +86,7 @@ class Model:
 
     def create_session(self, defaults: Overrides | None = None, *, wait: bool = False) -> Session:
         id = self._store.create_session(self._loaded(), defaults or NO_OVERRIDES, wait)
-        return Session(self._store, self._turns, id)
+        return Session(self._store, self._dispatcher, id)
 
     def generate(
         self,
@@ -94,8 +94,8 @@ class Model:
         overrides: Overrides | None = None,
         **options: Unpack[TurnOptions],
     ) -> GenerationResult:
-        """Like `Session.generate`, in one of the runtime's own sessions."""
-        return self._turns.generate(input, overrides, self._loaded().name, "", options)
+        """Like `Session.generate`, with no session."""
+        return self._dispatcher.generate(input, overrides, self._loaded().name, "", options)
 
     def render_prompt(self, input: Input, overrides: Overrides | None = None) -> Prompt:
         return self._loaded().render(input, self.resolve_generation_configuration(overrides)).prompt
@@ -116,8 +116,9 @@ class Model:
                 store.unload(self._loaded())
             except UnloadingError:
                 raise InvalidArgumentError(f"{self.name} was unloaded already", "model") from None
-            if wait:
-                store.gate.wait_until(lambda: self._reference() not in store.models.values())
+        store.reclaim()
+        if wait:
+            store.gate.wait_until(lambda: self._reference() not in store.models.values())
         return_freed_heap()
 
     def _loaded(self) -> LoadedModel:

@@ -4,18 +4,18 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from edge0.assets import AssetFile
-from edge0.engine.generation_settings import GenerationOverrides
-from edge0.engine.load_settings import LoadConfiguration
-from edge0.engine.machine import SystemStatus
-from edge0.engine.memory import MemorySnapshot, PlannedMemory
-from edge0.engine.results import ExpertActivity, GenerationProgress
-from edge0.engine.runtime_options import RuntimeConfiguration
+from edge0.engine.host.machine import SystemStatus
+from edge0.engine.host.memory import MemorySnapshot, PlannedMemory
+from edge0.engine.settings.generation import GenerationOverrides
+from edge0.engine.settings.load import LoadConfiguration
+from edge0.engine.settings.runtime import RuntimeConfiguration
+from edge0.engine.turn.results import ExpertActivity, GenerationProgress
 
 
 @dataclass(frozen=True)
 class LoadPlan:
     configuration: LoadConfiguration
-    planned: tuple[PlannedMemory, ...]  # with state for `parallel` sessions
+    planned: tuple[PlannedMemory, ...]  # with the pages that its turns are sure to find
     fits: bool
     needed_bytes: int  # the least budget that holds this plan beside what is loaded
 

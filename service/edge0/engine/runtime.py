@@ -3,7 +3,8 @@
 import os
 import secrets
 import threading
-from contextlib import AbstractContextManager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,21 +12,21 @@ from typing import Self, Unpack
 
 from edge0 import __version__
 from edge0.assets import AssetFile, locate, model_name, open_assets
-from edge0.engine.cancel import CancelState, CancelToken
-from edge0.engine.gate import Ticket
-from edge0.engine.generation_settings import Overrides
 from edge0.engine.handles import Model, Session
-from edge0.engine.load_settings import LoadConfiguration, LoadOverrides
-from edge0.engine.loaded import Input
-from edge0.engine.loading import resolve_load
-from edge0.engine.machine import query_system_status
-from edge0.engine.memory import MemorySnapshot, take_snapshot
+from edge0.engine.host.machine import query_system_status
+from edge0.engine.host.memory import MemorySnapshot, take_snapshot
+from edge0.engine.models.blueprint import resolve_load
+from edge0.engine.models.loaded import Input
+from edge0.engine.models.store import Store
 from edge0.engine.reports import Instance, LoadPlan, Progress, Status
-from edge0.engine.results import CancelCause, GenerationResult, TokenCount
-from edge0.engine.runtime_options import RuntimeOptions, resolve_runtime
-from edge0.engine.store import Store
-from edge0.engine.turn import TurnOptions
-from edge0.engine.turns import Turns
+from edge0.engine.scheduling.cancel import CancelState, CancelToken
+from edge0.engine.scheduling.gate import Ticket
+from edge0.engine.settings.generation import Overrides
+from edge0.engine.settings.load import LoadConfiguration, LoadOverrides
+from edge0.engine.settings.runtime import RuntimeOptions, resolve_runtime
+from edge0.engine.turn.dispatch import Dispatcher
+from edge0.engine.turn.results import CancelCause, GenerationResult, TokenCount
+from edge0.engine.turn.turn import TurnOptions
 from edge0.errors import ConflictError, InvalidArgumentError
 
 ModelSource = str | os.PathLike[str]  # a GGUF file, a folder or a hub name
@@ -40,10 +41,15 @@ class Runtime:
         self._options = options or RuntimeOptions()
         self.configuration = resolve_runtime(self._options)
         self._instance = Instance(secrets.token_hex(8), datetime.now(UTC), __version__)
-        self._store = Store(self.configuration)
-        self._turns = Turns(self._store)
         if not _process_slot.acquire(blocking=False):
             raise ConflictError("this process has a runtime open already; finish that one first")
+        with ExitStack() as held:
+            held.callback(_process_slot.release)
+            self._store = Store(self.configuration)
+            held.callback(self._store.end)
+            self._held = held.pop_all()
+        self._dispatcher = Dispatcher(self._store)
+        self._ending = threading.Lock()
 
     def __enter__(self) -> Self:
         return self
@@ -53,12 +59,11 @@ class Runtime:
 
     def finish(self) -> None:
         """Frees everything. Raises BusyError while a turn or a load runs."""
-
-        def claim() -> bool:
-            self._end()
-            return True
-
-        self._store.gate.visit(Ticket(places=self.configuration.parallel, claim=claim), wait=False)
+        gate = self._store.gate
+        with gate.lock:
+            gate.require_free(Ticket(places=self.configuration.parallel))
+            gate.close()
+        self._end()
 
     def shutdown(self, drain_timeout: float = 0.0) -> None:
         """Refuses new and queued calls, gives running turns time to end, and then finishes."""
@@ -66,16 +71,15 @@ class Runtime:
         with gate.lock:
             gate.refuse_in_receiver()
             gate.close()
-            gate.cancel(CancelCause.SHUTDOWN, lambda ticket: not ticket.model)  # a load
+            gate.stop(CancelCause.SHUTDOWN, lambda ticket: not ticket.model)  # a load
             gate.wait_until(lambda: not gate.running, drain_timeout)
-            gate.cancel(CancelCause.SHUTDOWN, lambda ticket: True)
+            gate.stop(CancelCause.SHUTDOWN, lambda ticket: True)
             gate.wait_until(lambda: not gate.running)
-            self._end()
+        self._end()
 
     def _end(self) -> None:
-        if not self._store.ended:
-            self._store.end()
-            _process_slot.release()
+        with self._ending:
+            self._held.close()
 
     # Models and sessions
 
@@ -93,11 +97,26 @@ class Runtime:
         *,
         name: str = "",
         wait: bool = False,
+        cancel_token: CancelToken | None = None,
     ) -> Model:
+        sources = {name or model_name(os.fspath(source)): source}
+        return self.load_models(sources, overrides, wait=wait, cancel_token=cancel_token)[0]
+
+    def load_models(
+        self,
+        sources: Mapping[str, ModelSource],
+        overrides: LoadOverrides | LoadConfiguration | None = None,
+        *,
+        wait: bool = False,
+        cancel_token: CancelToken | None = None,
+    ) -> list[Model]:
+        """Plans models, by their names, to share the budget. A cancel raises RuntimeEndedError."""
+        if not sources:
+            return []
         wanted = self._resolve(overrides)
-        name = name or model_name(os.fspath(source))
-        loaded = self._store.load(name, self._locate(source), wanted, wait)
-        return Model(self._store, self._turns, loaded)
+        paths = {name: self._locate(source) for name, source in sources.items()}
+        loaded = self._store.load(paths, wanted, wait, cancel_token or CancelToken())
+        return [Model(self._store, self._dispatcher, each) for each in loaded]
 
     def inspect_assets(
         self, source: ModelSource, verify_digests: bool = False
@@ -109,13 +128,13 @@ class Runtime:
 
     def model(self, name: str = "") -> Model:
         """An empty name means the only loaded model."""
-        return Model(self._store, self._turns, self._store.find(name)[0])
+        return Model(self._store, self._dispatcher, self._store.find(name)[0])
 
     def session(self, id: str) -> Session:
         """Its calls report an id that is unknown."""
         if not id:
             raise InvalidArgumentError("no session is named; give its id", "session")
-        return Session(self._store, self._turns, id)
+        return Session(self._store, self._dispatcher, id)
 
     def _resolve(self, overrides: LoadOverrides | LoadConfiguration | None) -> LoadConfiguration:
         defaults, devices = self._options.load_defaults, self.configuration.devices
@@ -137,11 +156,11 @@ class Runtime:
         **options: Unpack[TurnOptions],
     ) -> GenerationResult:
         """Runs one turn to its end. Only a turn that is refused raises."""
-        return self._turns.generate(input, overrides, model, session, options)
+        return self._dispatcher.generate(input, overrides, model, session, options)
 
     def counting_refusals(self) -> AbstractContextManager[None]:
         """For a server that reads a turn's request: an error there counts in the totals too."""
-        return self._turns.counting_refusals()
+        return self._dispatcher.counting_refusals()
 
     def count_tokens(
         self,
@@ -151,16 +170,16 @@ class Runtime:
         model: str = "",
         session: str = "",
     ) -> TokenCount:
-        return self._turns.count_tokens(input, overrides, model, session)
+        return self._dispatcher.count_tokens(input, overrides, model, session)
 
     def create_cancel_token(self) -> CancelToken:
         """A token that `cancel_token` and `cancel` can find by its id."""
         with self._store.locked():
-            return self._turns.tokens.create()
+            return self._dispatcher.tokens.create()
 
     def cancel_token(self, id: str) -> CancelToken:
         with self._store.locked():
-            if token := self._turns.tokens.find(id):
+            if token := self._dispatcher.tokens.find(id):
                 return token
         raise InvalidArgumentError(
             "this cancel token has expired or is unknown; create a new one", "cancel_token"
@@ -169,7 +188,7 @@ class Runtime:
     def cancel(self, token_id: str) -> CancelState:
         """Returns the state in which the token was found."""
         with self._store.locked():
-            token = self._turns.tokens.find(token_id)
+            token = self._dispatcher.tokens.find(token_id)
             if not token:
                 return CancelState.UNKNOWN
             state = token.state
@@ -180,7 +199,7 @@ class Runtime:
 
     def progress(self, token_id: str = "") -> Progress:
         """Of the token's turn, or else of the oldest one that runs."""
-        return self._turns.progress(token_id)
+        return self._dispatcher.progress(token_id)
 
     def memory_snapshot(self) -> MemorySnapshot:
         with self._store.locked():
@@ -193,9 +212,9 @@ class Runtime:
                 instance=self._instance,
                 runtime=self.configuration,
                 models=tuple(model.describe() for model in self._store.staying()),
-                sessions=len(self._store.named),
+                sessions=len(self._store.sessions),
                 memory=self.memory_snapshot(),
                 system=system,
                 progress=self.progress().progress,
-                totals=replace(self._turns.totals),
+                totals=replace(self._dispatcher.totals),
             )

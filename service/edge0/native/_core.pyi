@@ -1,10 +1,12 @@
 """Bindings of `engine_native/`. Every failure is raised as an `edge0.errors.Edge0Error`."""
 
-from collections.abc import Mapping, Sequence
+from collections import abc
 from os import PathLike
 from typing import Literal, TypedDict, final
 
 from typing_extensions import Buffer
+
+from edge0.errors import Edge0Error
 
 # Build and devices
 
@@ -73,6 +75,7 @@ class Tensor:
     type: str  # GGML's name: "f32", "q8_0", "q4_K"
     shape: list[int]  # GGML's order, the row length first; trailing ones are dropped
     size: int
+    file_stamp: str  # differs between two files, and between two versions of one
     def halves(self) -> tuple[Tensor, Tensor]:
         """The upper and the lower rows of each matrix."""
 
@@ -110,11 +113,16 @@ class Graph:
     @property
     def recurrent(self) -> bool: ...
     @property
+    def forgets(self) -> bool:
+        """Whether going back takes a checkpoint, as with recurrent state or a window."""
+    @property
     def expert_count(self) -> int:
         """Routed experts in a layer; 0 for a dense model."""
     def embed(self, table: Tensor, scale: float) -> Value: ...
     def norm(self, x: Value, weight: Tensor, epsilon: float) -> Value: ...
-    def linear(self, x: Value, projections: Sequence[tuple[Tensor, Tensor | None]]) -> list[Value]:
+    def linear(
+        self, x: Value, projections: abc.Sequence[tuple[Tensor, Tensor | None]]
+    ) -> list[Value]:
         """One result for each (weight, bias)."""
     def add(self, x: Value, y: Value, scale: float = 1.0) -> Value: ...
     def scale(self, x: Value, scale: float) -> Value: ...
@@ -186,39 +194,73 @@ class ModelOptions:
         context: int,
         step_rows: int,  # most tokens in a step, over all its segments
         step_outputs: int = 1,  # most rows of logits from a step
+        step_segments: int = 1,  # most sequences in a step
         threads: int = 1,
         prefill_threads: int = 1,
         device: str = "CPU",
         prefill_device: str = "",  # runs GGML's stock ops; empty: `device` prefills too
         expert_slots: int = 0,  # cached experts for each layer, 1 or more; 0: all are resident
         expert_read: Literal["auto", "cached", "direct"] = "auto",
-        checkpoints: int = 0,  # of recurrent state, for each State
+        checkpoints: int = 0,  # the most in a sequence
         kernels: Literal["auto", "ggml"] = "auto",  # "ggml": its stock ops, also on the CPU
     ) -> None: ...
 
 def plan_memory(graph: Graph, options: ModelOptions) -> dict[_Purpose, int]:
-    """Exactly what `Model` would reserve; `session_state` is for one State. Takes about 1 ms."""
+    """Exactly what `Model` reserves when it loads. Takes about 1 ms."""
+
+def plan_sequence(graph: Graph, options: ModelOptions) -> int:
+    """The most bytes that the pages of one sequence take."""
+
+def largest_page(graph: Graph, device: str) -> int: ...
+
+PAGE_POSITIONS: int
+
+def shared_prefix(a: Buffer, b: Buffer) -> int:
+    """How many tokens two arrays of int32 begin with alike."""
 
 @final
-class State:
-    """What a model has computed for one token sequence, admitted for the whole context."""
+class Page:
+    """A block of state. It is freed when no sequence and no caller holds it."""
+
+    size: int
+    def read(self, offset: int, buffer: Buffer) -> None:
+        """Only while it is in a parked sequence. Releases the GIL."""
+    def write(self, offset: int, buffer: Buffer) -> None:
+        """Only before it is in any sequence. Releases the GIL."""
+
+@final
+class Need:
+    """One of the pages that a position needs."""
+
+    kind: int
+    end: int  # it depends on the tokens before this
+
+@final
+class Sequence:
+    """Some tokens, and the pages computed from them. Any thread may read it, also in a step."""
 
     @property
     def position(self) -> int:
         """The number of committed tokens."""
+    def token_bytes(self) -> bytes:
+        """As int32."""
+    def shared_prefix(self, tokens: Buffer) -> int: ...
+    def page(self, need: Need) -> Page | None: ...
     def reachable(self, position: int) -> int:
         """Where `rewind(position)` would land."""
     def rewind(self, position: int) -> int:
         """Goes back to `position` or the nearest point before it, and returns that point.
 
-        Attention state reaches every position. Recurrent state reaches its checkpoints, the
-        start of the last completed step, and 0.
+        Full attention reaches every position. State that forgets reaches its checkpoints, the
+        start of the last step, and 0, where it holds no memory.
         """
     def checkpoint(self) -> None:
-        """Keeps the present position reachable, at no cost. When all checkpoints are in use, the
-        second earliest gives way. Does nothing without recurrent state."""
-    def close(self) -> None:
-        """Frees the memory now."""
+        """Keeps the present position reachable. When all checkpoints are in use, the second
+        earliest gives way."""
+    def reserve(self, rows: int) -> None:
+        """Takes the pages for a step now. After a BudgetExceededError it stays usable."""
+
+_Logprobs = tuple[float, list[tuple[int, float]]]
 
 class _ExpertActivity(TypedDict):
     demands: int
@@ -231,20 +273,44 @@ class _ExpertActivity(TypedDict):
 
 @final
 class Model:
-    """Weights and workspace. `step`, `logits` and `close` are for one thread at a time, as is a
-    State that is in a step; the other calls are safe at any time."""
+    """Weights and workspace. One thread at a time steps, samples, forks, parks and closes; the
+    other calls are safe at any time."""
 
     def __init__(
         self, ledger: Ledger, graph: Graph, options: ModelOptions, cancel: CancelFlag | None = None
     ) -> None:
         """Reads the weights without the GIL. A cancel raises RuntimeEndedError."""
-    def create_state(self) -> State: ...
-    def step(self, segments: Sequence[tuple[State, Sequence[int], int, CancelFlag | None]]) -> bool:
-        """Appends tokens to states, without the GIL.
+    @property
+    def steps_ahead(self) -> int:
+        """Steps that a GPU had begun on a guess before they were asked for."""
+    def create_sequence(
+        self, tokens: abc.Sequence[int] = (), pages: abc.Sequence[Page] = ()
+    ) -> Sequence:
+        """An empty one, or one from earlier pages in the order of `needs(len(tokens))`."""
+    def create_page(self, kind: int) -> Page: ...
+    def needs(self, position: int) -> list[Need]: ...
+    def fork(self, sequence: Sequence, position: int) -> Sequence:
+        """A copy, rewound to `position`, that shares pages until either of the two writes."""
+    def park(self, sequence: Sequence) -> None:
+        """Leaves the sequence whole in its pages, and drops what only further steps need."""
+    def discard(self, sequence: Sequence) -> None:
+        """Empties a sequence whose state may not be numbers."""
+    def step(
+        self, segments: abc.Sequence[tuple[Sequence, list[int], int, CancelFlag | None]]
+    ) -> bool:
+        """Appends tokens to sequences, without the GIL.
 
-        A segment is (state, tokens, outputs, cancel): its last `outputs` tokens get logits.
+        A segment is (sequence, tokens, outputs, cancel): its last `outputs` tokens get logits.
         Returns False if every segment was cancelled on the way. Then, and after an error, no
-        state has moved and all stay usable.
+        sequence has moved and all stay usable.
+        """
+    def sample(
+        self, draws: abc.Sequence[tuple[Sampler, int, list[int], bytes | None, int | None]]
+    ) -> list[tuple[list[int], list[_Logprobs], Edge0Error | None]]:
+        """Samples the last step's logits for several turns at once, without the GIL.
+
+        A draw is (sampler, row, guesses, allowed, top_logprobs). It goes on to the next row while
+        the token is the guessed one, and gives its tokens, their logprobs and what stopped it.
         """
     def logits(self, row: int) -> memoryview:
         """A float32 row of the last step's outputs, in segment order. It views the model's own
@@ -269,8 +335,8 @@ class Sampler:
         presence_penalty: float = 0.0,
         frequency_penalty: float = 0.0,
         seed: int = 0,  # 64 bits, unsigned
-        logit_bias: Mapping[int, float] = {},  # -inf bans a token
-        prompt: Sequence[int] = (),  # also counted by the repetition penalty
+        logit_bias: abc.Mapping[int, float] = {},  # -inf bans a token
+        prompt: abc.Sequence[int] = (),  # also counted by the repetition penalty
     ) -> None: ...
     def sample(self, logits: Buffer, allowed: Buffer | None = None) -> int:
         """`allowed` is a bit mask, the lowest bit first; tokens beyond its end are not allowed.
@@ -278,5 +344,5 @@ class Sampler:
         Raises BackendError for NaN logits, and InvalidArgumentError if no token can be drawn.
         """
 
-def logprobs(logits: Buffer, token: int, top: int) -> tuple[float, list[tuple[int, float]]]:
+def logprobs(logits: Buffer, token: int, top: int) -> _Logprobs:
     """The token's log probability, and the `top` likeliest tokens with theirs."""

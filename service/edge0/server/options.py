@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from edge0.engine import RuntimeOptions
-from edge0.engine.settings import integer, number
+from edge0.engine.settings.declare import integer, number
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 import grpc
@@ -12,7 +13,7 @@ from grpc_reflection.v1alpha import reflection
 
 from edge0.assets import Progress, locate, model_name
 from edge0.engine import Runtime
-from edge0.errors import RuntimeEndedError
+from edge0.errors import ConflictError, RuntimeEndedError
 from edge0.server.access import KeyCheck, check_exposure, tls_credentials
 from edge0.server.address import Address, TcpAddress, binding, parse_address
 from edge0.server.catalog import Catalog
@@ -112,9 +113,14 @@ class Server:
             if progress:
                 progress(label, done, total)
 
+        paths: dict[str, Path] = {}
         for model in self._options.models:
-            name, path = model_name(model), locate(model, self._options.runtime.cache_dir, report)
-            self.runtime.load_model(path, name=name)
+            name = model_name(model)
+            if name in paths:
+                raise ConflictError(f"two models are named {name}; give it once", "model")
+            paths[name] = locate(model, self._options.runtime.cache_dir, report)
+        self.runtime.load_models(paths)
+        for name, path in paths.items():
             self._catalog.add(name, path)
         self._servicer.starting = False
         self._health.announce()

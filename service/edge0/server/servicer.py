@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from grpc import ServicerContext
 
-from edge0.engine import Model, Runtime, query_capabilities
+from edge0.engine import CancelState, CancelToken, Model, Runtime, query_capabilities
 from edge0.errors import RuntimeEndedError, UnsupportedError
 from edge0.server.catalog import Catalog
 from edge0.server.mapping import from_message, to_message, token_ids, with_tokens
@@ -83,12 +83,24 @@ class Servicer(Edge0Servicer):
         plan = self._runtime.resolve_load_configuration(path, overrides)
         return to_message(pb.ResolveLoadConfigurationResponse, plan)
 
-    @_unary
-    def LoadModel(self, request: pb.LoadModelRequest) -> pb.LoadModelResponse:
-        self._check_unlocked()
-        name, overrides = request.model or self._model("").name, from_message(request.overrides)
-        model = self._runtime.load_model(self._path(name), overrides, name=name, wait=request.wait)
-        return to_message(pb.LoadModelResponse, model=model.describe())
+    def LoadModel(
+        self, request: pb.LoadModelRequest, context: ServicerContext
+    ) -> pb.LoadModelResponse:
+        token = CancelToken()
+
+        def leave_queue() -> None:  # a load that has begun goes on without its caller
+            if token.state is CancelState.PENDING:
+                token.cancel()
+
+        with refusing(context):
+            self._check_unlocked()
+            name, overrides = request.model or self._model("").name, from_message(request.overrides)
+            if not context.add_callback(leave_queue):
+                leave_queue()
+            model = self._runtime.load_model(
+                self._path(name), overrides, name=name, wait=request.wait, cancel_token=token
+            )
+            return to_message(pb.LoadModelResponse, model=model.describe())
 
     @_unary
     def QueryModel(self, request: pb.QueryModelRequest) -> pb.QueryModelResponse:
@@ -110,15 +122,11 @@ class Servicer(Edge0Servicer):
 
     # Sessions
 
-    def CreateSession(
-        self, request: pb.CreateSessionRequest, context: ServicerContext
-    ) -> pb.CreateSessionResponse:
-        with refusing(context):
-            model = self._model(request.model)
-            session = model.create_session(from_message(request.defaults), wait=request.wait)
-            if not context.is_active():  # the caller gave up waiting, and will never learn the id
-                session.release()
-            return pb.CreateSessionResponse(session=session.id)
+    @_unary
+    def CreateSession(self, request: pb.CreateSessionRequest) -> pb.CreateSessionResponse:
+        model = self._model(request.model)
+        session = model.create_session(from_message(request.defaults), wait=request.wait)
+        return pb.CreateSessionResponse(session=session.id)
 
     @_unary
     def ResetConversation(

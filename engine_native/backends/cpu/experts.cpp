@@ -1,0 +1,145 @@
+// Routed experts. Tokens are grouped by expert, experts run in whatever order they become ready,
+// and each token adds its results in the router's order, so that order changes nothing.
+#include <optional>
+
+#include "backends/cpu/gated_mlp.h"
+#include "experts/routing.h"
+
+namespace edge0::cpu {
+namespace {
+
+class Router {
+ public:
+  Router(Planner& planner, const op::Experts& layer, int most_rows)
+      : layer_(layer),
+        inputs_(planner, {layer.router}, most_rows),
+        scores_(planner.scratch.take<float>(most_rows, padded_width(layer.count()))) {}
+
+  Choices choose(const Frame& frame, Rows<float> x, int rows) const {
+    const Rows<float> scores = scores_.in(frame.scratch);
+    inputs_.encode(frame, x, rows);
+    multiply(frame, {{layer_.router.get(), frame.weights.data(layer_.router),
+                      inputs_.for_consumer(frame, 0), scores, rows}});
+    const int used = layer_.used;
+    Choices choices{std::vector<int>(rows * used), std::vector<float>(rows * used)};
+    frame.for_rows(rows, [&](int row) {
+      route(layer_, scores[row], &choices.experts[row * used], &choices.weights[row * used]);
+    });
+    return choices;
+  }
+
+ private:
+  op::Experts layer_;
+  EncodedRows inputs_;
+  Place<float> scores_;
+};
+
+class Predictor {
+ public:
+  Predictor(Planner& planner, const Forecast& forecast)
+      : forecast_(forecast),
+        router_(planner, forecast.layer, planner.most_rows(forecast.residual)),
+        normed_(planner.scratch.take<float>(planner.most_rows(forecast.residual),
+                                            padded_width(forecast.residual.width))) {
+    planner.also_reads.push_back(forecast.residual);
+  }
+
+  std::vector<int> predict(const Frame& frame) const {
+    if (!forecast_.helps(frame.step)) return {};
+    const Rows<float> normed = normed_.in(frame.scratch);
+    const int rows = frame.rows(forecast_.residual);
+    frame.for_rows(rows, [&](int row) {
+      frame.normalize(frame[forecast_.residual][row], forecast_.norm.weight, forecast_.norm.epsilon,
+                      normed[row]);
+    });
+    return worth_reading(forecast_.layer, router_.choose(frame, normed, rows).experts);
+  }
+
+ private:
+  Forecast forecast_;
+  Router router_;
+  Place<float> normed_;
+};
+
+class ExpertsNode {
+ public:
+  ExpertsNode(const op::Experts& layer, const Operation& operation, Planner& planner)
+      : layer_(layer),
+        index_(expert_layer_index(planner.graph, operation)),
+        x_(operation.inputs[0]),
+        result_(operation.results[0]),
+        router_(planner, layer, planner.most_rows(x_)),
+        mlp_(planner, layer.weights, planner.most_rows(x_), planner.most_rows(x_) * layer.used),
+        by_use_(planner.scratch.take<float>(planner.most_rows(x_) * layer.used,
+                                            padded_width(result_.width))) {
+    const auto forecast = forecast_after(planner.graph, operation);
+    if (forecast && planner.options.expert_slots > 0) predictor_.emplace(planner, *forecast);
+  }
+
+  void operator()(const Frame& frame) const {
+    const int rows = frame.rows(x_);
+    const Choices choices = router_.choose(frame, frame[x_], rows);
+    const UsesByExpert sorted(layer_, choices.experts);
+    mlp_.set_inputs(frame, frame[x_], rows);
+    if (frame.slots) {
+      frame.slots->begin(index_, choices.experts,
+                         predictor_ ? predictor_->predict(frame) : std::vector<int>{});
+      while (run(frame, sorted, frame.slots->next(frame.step))) continue;
+    } else {
+      run(frame, sorted, resident(frame, sorted));
+    }
+    frame.for_rows(rows, [&](int row) { combine(frame, choices, row); });
+  }
+
+ private:
+  std::vector<ExpertSlots::Ready> resident(const Frame& frame, const UsesByExpert& sorted) const {
+    const auto matrix = [&](const TensorRef& stack, int expert) {
+      return frame.resident_experts.data(stack) + expert * stack->matrix_bytes();
+    };
+    const auto& [gate, up, down] = layer_.weights;
+    std::vector<ExpertSlots::Ready> ready;
+    for (int expert = 0; expert < layer_.count(); ++expert) {
+      if (sorted.count(expert) == 0) continue;
+      ready.push_back({expert, {matrix(gate, expert), matrix(up, expert), matrix(down, expert)}});
+    }
+    return ready;
+  }
+
+  // Returns whether there was anything to run.
+  bool run(const Frame& frame, const UsesByExpert& sorted,
+           const std::vector<ExpertSlots::Ready>& ready) const {
+    std::vector<GatedMlp::Group> groups;
+    for (const auto& [expert, matrices] : ready) {
+      const int start = sorted.starts[expert];
+      groups.push_back({matrices, &sorted.tokens[start],
+                        by_use_.in(frame.scratch).pick(&sorted.uses[start]), sorted.count(expert)});
+    }
+    mlp_.run(frame, groups);
+    return !ready.empty();
+  }
+
+  void combine(const Frame& frame, const Choices& choices, int row) const {
+    float* out = frame[result_][row];
+    std::fill_n(out, result_.width, 0.0f);
+    for (int use = row * layer_.used; use < (row + 1) * layer_.used; ++use) {
+      frame.kernels.add_scaled(out, by_use_.in(frame.scratch)[use], choices.weights[use], out,
+                               result_.width);
+    }
+  }
+
+  op::Experts layer_;
+  int index_;
+  Value x_, result_;
+  Router router_;
+  GatedMlp mlp_;
+  Place<float> by_use_;
+  std::optional<Predictor> predictor_;
+};
+
+}  // namespace
+
+Node lower(const op::Experts& experts, const Operation& operation, Planner& planner) {
+  return ExpertsNode(experts, operation, planner);
+}
+
+}  // namespace edge0::cpu

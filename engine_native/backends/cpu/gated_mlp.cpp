@@ -1,0 +1,72 @@
+#include "backends/cpu/gated_mlp.h"
+
+namespace edge0::cpu {
+namespace {
+
+// A wave's hidden rows should stay cached, yet be enough to repay reading the weights.
+constexpr int kWaveFloats = 1 << 18;
+constexpr int kLeastWaveRows = 264;
+
+}  // namespace
+
+GatedMlp::GatedMlp(Planner& planner, MlpWeights shapes, int most_inputs, int most_uses)
+    : shapes_(std::move(shapes)),
+      hidden_(shapes_.gate->extent(1)),
+      wave_rows_(std::min(most_uses, std::max(kLeastWaveRows, kWaveFloats / hidden_))),
+      inputs_(planner, {shapes_.gate, shapes_.up}, most_inputs),
+      activated_(planner, {shapes_.down}, wave_rows_),
+      gates_(planner.scratch.take<float>(wave_rows_, padded_width(hidden_))),
+      ups_(planner.scratch.take<float>(wave_rows_, padded_width(hidden_))) {}
+
+void GatedMlp::run(const Frame& frame, const std::vector<Group>& groups) const {
+  std::vector<Product> widening, narrowing;
+  int rows = 0;
+  for (const Group& group : groups) {
+    const auto [gate, up, down] = group.matrices;
+    const int part = divide_up(group.count, std::max(1, divide_up(group.count, wave_rows_)));
+    for (int first = 0; first < group.count; first += part) {
+      const int count = std::min(part, group.count - first);
+      if (rows + count > wave_rows_) {
+        run_wave(frame, widening, narrowing, rows);
+        widening.clear();
+        narrowing.clear();
+        rows = 0;
+      }
+      const auto inputs = [&](int consumer) {
+        return inputs_.for_consumer(frame, consumer).pick(group.input_rows).from(first);
+      };
+      widening.push_back(
+          {shapes_.gate.get(), gate, inputs(0), gates_.in(frame.scratch).from(rows), count});
+      widening.push_back(
+          {shapes_.up.get(), up, inputs(1), ups_.in(frame.scratch).from(rows), count});
+      narrowing.push_back({shapes_.down.get(), down, activated_.for_consumer(frame, 0).from(rows),
+                           group.outputs.from(first), count});
+      rows += count;
+    }
+  }
+  run_wave(frame, widening, narrowing, rows);
+}
+
+void GatedMlp::run_wave(const Frame& frame, const std::vector<Product>& widening,
+                        const std::vector<Product>& narrowing, int rows) const {
+  multiply(frame, widening);
+  frame.for_rows(rows, [&](int row) {
+    float* up = ups_.in(frame.scratch)[row];
+    frame.kernels.silu_gate(up, gates_.in(frame.scratch)[row], up, hidden_);
+    activated_.encode_row(frame, up, row);
+  });
+  multiply(frame, narrowing);
+}
+
+Node lower(const op::Mlp& mlp, const Operation& operation, Planner& planner) {
+  const Value x = operation.inputs[0], result = operation.results[0];
+  const GatedMlp gated(planner, mlp.weights, planner.most_rows(x), planner.most_rows(x));
+  return [=, weights = mlp.weights](const Frame& frame) {
+    const ExpertMatrices matrices{frame.weights.data(weights.gate), frame.weights.data(weights.up),
+                                  frame.weights.data(weights.down)};
+    gated.set_inputs(frame, frame[x], frame.rows(x));
+    gated.run(frame, {{matrices, nullptr, frame[result], frame.rows(x)}});
+  };
+}
+
+}  // namespace edge0::cpu

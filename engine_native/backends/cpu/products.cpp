@@ -1,0 +1,133 @@
+#include "backends/cpu/products.h"
+
+#include "base/devices.h"
+
+namespace edge0::cpu {
+namespace {
+
+// A task multiplies about this many bytes of weights with one input: a few microseconds.
+constexpr size_t kTaskBytes = 48 << 10;
+// A task unpacks its weights once for up to this many inputs. They come from the cache either way.
+constexpr int kMostInputs = 44 * kernels::kInputMultiple;
+
+// For the weight types that have no kernel of ours. Each output is one call, so it repeats too.
+void multiply_with_ggml(ggml_type type, const kernels::Product& product) {
+  const ggml_vec_dot_t dot = ggml_cpu_traits(type).vec_dot;
+  const int end = std::min(product.rows, product.end_part * kernels::kPartRows);
+  for (int i = 0; i < product.count; ++i) {
+    for (int row = product.first_part * kernels::kPartRows; row < end; ++row) {
+      dot(product.columns, product.outputs[i] + row, 0, product.weights + row * product.row_bytes,
+          0, product.inputs[i], 0, 1);
+    }
+  }
+}
+
+// How a product is cut into tasks: by inputs, then by weight rows.
+struct Cut {
+  const Product* product;
+  const kernels::ProductKernel* kernel;
+  size_t row_bytes;
+  int first_task, inputs, parts, row_tasks;
+
+  Cut(const Frame& frame, const Product& whole, int first)
+      : product(&whole),
+        kernel(frame.kernels.product(whole.shape->type)),
+        row_bytes(whole.shape->row_bytes()),
+        first_task(first) {
+    const int even = divide_up(whole.count, divide_up(whole.count, kMostInputs));
+    inputs = std::min(whole.count, round_up(even, kernels::kInputMultiple));
+    parts = std::max<int>(1, kTaskBytes / (row_bytes * inputs * kernels::kPartRows));
+    row_tasks = divide_up(whole.shape->extent(1), parts * kernels::kPartRows);
+  }
+
+  int end_task() const { return first_task + row_tasks * divide_up(product->count, inputs); }
+
+  void run(int task, std::byte* scratch) const {
+    const int first_input = (task - first_task) / row_tasks * inputs;
+    const int first_part = (task - first_task) % row_tasks * parts;
+    const int count = std::min(inputs, product->count - first_input);
+    const std::byte* input_rows[kMostInputs];
+    float* output_rows[kMostInputs];
+    for (int i = 0; i < count; ++i) {
+      input_rows[i] = product->inputs[first_input + i];
+      output_rows[i] = product->outputs[first_input + i];
+    }
+    const int rows = product->shape->extent(1), columns = product->shape->extent(0);
+    const kernels::Product part{product->weights,   row_bytes,   rows,  columns,
+                                input_rows,         output_rows, count, first_part,
+                                first_part + parts, scratch};
+    kernel ? kernel->multiply(part) : multiply_with_ggml(product->shape->type, part);
+  }
+};
+
+}  // namespace
+
+EncodedRows::EncodedRows(Planner& planner, const std::vector<TensorRef>& consumers, int most_rows)
+    : columns_(consumers.front()->extent(0)) {
+  planner.need_per_thread(kernels::product_scratch_bytes(columns_));
+  for (const TensorRef& tensor : consumers) {
+    const kernels::ProductKernel* kernel = kernels::best().product(tensor->type);
+    const ggml_type ggml_input = ggml_cpu_traits(tensor->type).vec_dot_type;
+    const auto encode = kernel ? kernel->encode : ggml_cpu_traits(ggml_input).from_float;
+    const size_t bytes =
+        kernel ? kernel->encoded_bytes(columns_) : ggml_row_size(ggml_input, columns_);
+    size_t index = 0;
+    while (index < encodings_.size() && encodings_[index].encode != encode) ++index;
+    if (index == encodings_.size()) {
+      const size_t stride = padded_width(divide_up(bytes, sizeof(float))) * sizeof(float);
+      encodings_.push_back({encode, planner.scratch.take<std::byte>(most_rows, stride)});
+    }
+    encoding_of_.push_back(index);
+  }
+}
+
+void EncodedRows::encode_row(const Frame& frame, const float* values, int row) const {
+  for (const Encoding& encoding : encodings_) {
+    encoding.encode(values, encoding.place.in(frame.scratch)[row], columns_);
+  }
+}
+
+void EncodedRows::encode(const Frame& frame, Rows<float> values, int count) const {
+  frame.for_rows(count, [&](int row) { encode_row(frame, values[row], row); });
+}
+
+void multiply(const Frame& frame, const std::vector<Product>& products) {
+  std::vector<Cut> cuts;
+  cuts.reserve(products.size());
+  int tasks = 0;
+  for (const Product& product : products) {
+    if (product.count > 0) tasks = cuts.emplace_back(frame, product, tasks).end_task();
+  }
+  frame.parallel(tasks, [&](int task, int thread) {
+    const auto next = std::partition_point(
+        cuts.begin(), cuts.end(), [task](const Cut& cut) { return cut.first_task <= task; });
+    std::prev(next)->run(task, frame.thread_scratch[thread]);
+  });
+}
+
+Node lower(const op::Linear& linear, const Operation& operation, Planner& planner) {
+  const Value x = operation.inputs[0];
+  std::vector<TensorRef> matrices;
+  for (const Projection& projection : linear.projections) matrices.push_back(projection.weight);
+  const EncodedRows encoded(planner, matrices, planner.most_rows(x));
+  return [=, results = operation.results](const Frame& frame) {
+    const int rows = frame.rows(x);
+    encoded.encode(frame, frame[x], rows);
+    std::vector<Product> products;
+    for (size_t i = 0; i < matrices.size(); ++i) {
+      products.push_back({matrices[i].get(), frame.weights.data(matrices[i]),
+                          encoded.for_consumer(frame, i), frame[results[i]], rows});
+    }
+    multiply(frame, products);
+    for (size_t i = 0; i < matrices.size(); ++i) {
+      const TensorRef& bias = linear.projections[i].bias;
+      if (!bias) continue;
+      frame.for_rows(rows, [&](int row) {
+        float* out = frame[results[i]][row];
+        frame.kernels.add_scaled(out, frame.weights.floats(bias), 1, out, results[i].width);
+      });
+    }
+  };
+}
+
+}  // namespace edge0::cpu

@@ -1,0 +1,96 @@
+// What changes between steps of one shape. It lies in one block, which goes to the device at once.
+#include <cmath>
+#include <numeric>
+
+#include "backends/ggml/lowering.h"
+#include "base/arithmetic.h"
+
+namespace edge0::ggml {
+namespace {
+
+void fill_positions(const Step& step, int32_t* out) {
+  for (const Segment& segment : step.segments) {
+    std::iota(out + segment.first_row, out + segment.first_row + segment.rows, segment.position);
+  }
+}
+
+// One token's row of a mask, over a ring of `capacity` positions.
+void fill_mask(int position, int window, int capacity, int span, ggml_fp16_t* row) {
+  const int seen = window ? std::min(window, position + 1) : position + 1;
+  const int first = (position + 1 - seen) % capacity;
+  const int before_wrap = std::min(seen, capacity - first);
+  std::fill_n(row, span, ggml_fp32_to_fp16(-INFINITY));
+  std::fill_n(row + first, before_wrap, 0);
+  std::fill_n(row, seen - before_wrap, 0);
+}
+
+}  // namespace
+
+int span_of(const Layout& layout, const Segment& segment, int window) {
+  return std::min(layout.capacity(window), round_up(segment.position + segment.rows, kSpanUnit));
+}
+
+template <class T, class Fill>
+ggml_tensor* Lowering::input(InputKey key, ggml_type type, int64_t columns, int64_t rows,
+                             Fill fill) {
+  const auto [entry, is_new] = input_offsets_.emplace(key, program.input_bytes);
+  if (is_new) {
+    program.inputs.push_back({program.input_bytes, [fill](const SeatedStep& step, void* out) {
+                                fill(step, static_cast<T*>(out));
+                              }});
+    program.input_bytes += round_up(sizeof(T) * columns * rows, kAlignment);
+  }
+  return at(layout.workspace + entry->second, type, {columns, rows, 1});
+}
+
+ggml_tensor* Lowering::tokens() {
+  return input<int32_t>({Content::kTokens, 0, 0}, GGML_TYPE_I32, step.rows(), 1,
+                        [](const Step& step, int32_t* out) {
+                          std::copy(step.tokens.begin(), step.tokens.end(), out);
+                        });
+}
+
+ggml_tensor* Lowering::positions() {
+  return input<int32_t>({Content::kPositions, 0, 0}, GGML_TYPE_I32, step.rows(), 1, fill_positions);
+}
+
+ggml_tensor* Lowering::output_rows() {
+  return input<int32_t>({Content::kOutputRows, 0, 0}, GGML_TYPE_I32, step.outputs, 1,
+                        [](const Step& step, int32_t* out) {
+                          for (const Segment& segment : step.segments) {
+                            const int first = segment.first_row + segment.rows - segment.outputs;
+                            std::iota(out, out + segment.outputs, first);
+                            out += segment.outputs;
+                          }
+                        });
+}
+
+ggml_tensor* Lowering::cache_rows(int window) {
+  const auto fill = [capacity = layout.capacity(window)](const SeatedStep& step, int64_t* out) {
+    for (const Segment& segment : step.segments) {
+      const int64_t replica = step.seat(segment).replica;
+      for (int token = 0; token < segment.rows; ++token) {
+        *out++ = replica * capacity + (segment.position + token) % capacity;
+      }
+    }
+  };
+  return input<int64_t>({Content::kCacheRows, 0, window}, GGML_TYPE_I64, step.rows(), 1, fill);
+}
+
+ggml_tensor* Lowering::mask(const Part& part, int window) {
+  const int first = step.index_of(*part.first), end = first + part.segments;
+  int span = 0;
+  for (int i = first; i < end; ++i)
+    span = std::max(span, span_of(layout, step.segments[i], window));
+  const auto fill = [=, capacity = layout.capacity(window)](const Step& step, ggml_fp16_t* row) {
+    for (int i = first; i < end; ++i) {
+      for (int token = 0; token < step.segments[i].rows; ++token, row += span) {
+        fill_mask(step.segments[i].position + token, window, capacity, span, row);
+      }
+    }
+  };
+  return input<ggml_fp16_t>({Content::kMask, first, window}, GGML_TYPE_F16, span, part.rows(),
+                            fill);
+}
+
+}  // namespace edge0::ggml

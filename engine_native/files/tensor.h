@@ -1,0 +1,39 @@
+#pragma once
+
+#include <ggml.h>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "files/file.h"
+
+namespace edge0 {
+
+// Where a tensor lies in a model file.
+struct Tensor {
+  std::string name;
+  ggml_type type;
+  std::vector<int64_t> shape;  // the row length first; trailing ones are dropped
+  std::shared_ptr<const File> file;
+  size_t offset;
+  size_t size;
+  size_t gap = 0;  // in the file, after each matrix
+
+  int64_t extent(size_t axis) const { return axis < shape.size() ? shape[axis] : 1; }
+  size_t row_bytes() const { return ggml_row_size(type, extent(0)); }
+  // Of one matrix in a stack of experts.
+  size_t matrix_bytes() const { return row_bytes() * extent(1); }
+  size_t matrix_offset(size_t index) const { return offset + index * (matrix_bytes() + gap); }
+
+  // Some of its `size` bytes, without the gaps.
+  void read(size_t at, size_t count, std::byte* to) const;
+  // The upper and the lower rows of each matrix.
+  std::pair<Tensor, Tensor> halves() const;
+};
+
+using TensorRef = std::shared_ptr<Tensor>;
+
+}  // namespace edge0

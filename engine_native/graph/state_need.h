@@ -1,0 +1,23 @@
+// What an operation remembers of a sequence between steps. `state/` finds it a place.
+#pragma once
+
+#include <cstdint>
+#include <variant>
+
+namespace edge0 {
+
+// A key and a value, as halves, for each position and head.
+struct PositionalState {
+  int heads, size;
+  int window;  // how many positions a token reads, its own included; 0: all
+};
+
+// Floats that each step replaces as a whole: some plain ones, then `vectors` of `depth` each.
+struct RecurrentState {
+  int64_t plain;
+  int64_t vectors, depth;
+};
+
+using StateNeed = std::variant<std::monostate, PositionalState, RecurrentState>;
+
+}  // namespace edge0

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <random>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+namespace edge0 {
+
+struct SamplingOptions {
+  float temperature = 1;  // 0: greedy
+  int64_t top_k = 0;      // 0: all
+  float top_p = 1;
+  float min_p = 0;
+  float repetition_penalty = 1;
+  float presence_penalty = 0;
+  float frequency_penalty = 0;
+  uint64_t seed = 0;
+  std::map<int32_t, float> logit_bias;
+};
+
+// Bit i, counted from the lowest bit of the first byte, allows token i. Null allows all.
+struct TokenMask {
+  const uint8_t* bits = nullptr;
+  size_t bytes = 0;
+};
+
+using ScoredToken = std::pair<int32_t, float>;
+
+// Draws the tokens of one turn. The settings apply in this order: penalties, bias, mask,
+// temperature, top-k, top-p, min-p. Equal scores favour the lower token.
+class Sampler {
+ public:
+  // The repetition penalty counts `prompt` too; the other two count only what was drawn.
+  Sampler(SamplingOptions options, const std::vector<int32_t>& prompt);
+
+  int32_t sample(const float* logits, int size, TokenMask allowed = {});
+
+ private:
+  using Candidates = std::pair<std::vector<ScoredToken>, float>;
+
+  const float* adjust(const float* logits, int size, TokenMask allowed);
+  int32_t draw(const float* scores, int size, float highest);
+  // These give tokens with their weights, of which the likeliest has 1, and the weights' total.
+  Candidates top_k(const float* scores, int size, float highest) const;
+  Candidates likely_enough(const float* scores, int size, float highest);
+  float weigh(const float* scores, float highest, float* weights, int size) const;
+
+  SamplingOptions options_;
+  bool penalizes_;
+  std::mt19937_64 random_;
+  std::unordered_map<int32_t, int> times_drawn_;  // 0 for a token seen only in the prompt
+  std::vector<float> scores_;
+};
+
+struct Logprobs {
+  float chosen;
+  std::vector<ScoredToken> top;
+};
+
+Logprobs logprobs(const float* logits, int size, int32_t token, int top);
+
+}  // namespace edge0

@@ -1,0 +1,1 @@
+"""The machine and the process, as they really are."""

@@ -1,0 +1,1 @@
+"""Planning models, loading them and keeping them."""

@@ -1,0 +1,151 @@
+"""A model in memory."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from datetime import date
+from pathlib import Path
+
+from edge0 import __version__, native
+from edge0.engine.models.blueprint import Blueprint
+from edge0.engine.reports import ModelDescription
+from edge0.engine.settings.declare import ConfigurationSource, integer
+from edge0.engine.settings.generation import (
+    GenerationConfiguration,
+    GenerationOverrides,
+    Overrides,
+    resolve_generation,
+)
+from edge0.engine.turn.results import ExpertActivity
+from edge0.errors import UnsupportedError
+from edge0.native import _core
+from edge0.text import ChatInput, OutputRules, Prompt, TextMessage
+
+Input = ChatInput | Sequence[TextMessage]
+
+NO_OVERRIDES = GenerationOverrides()
+SEEDED_DATE = "2025-01-01"  # a seed asks for the same text on any day
+_PROBE_TOKENS = 4
+_GIVEN = (ConfigurationSource.REQUEST, ConfigurationSource.APPLICATION)
+
+
+@dataclass(frozen=True)
+class Request:
+    configuration: GenerationConfiguration
+    prompt: Prompt
+
+
+def output_rules(settings: GenerationConfiguration) -> OutputRules:
+    return OutputRules(
+        stop=tuple(settings.stop),
+        json_schema=settings.json_schema,
+        regex=settings.regex,
+        grammar=settings.grammar,
+        thinking_budget=settings.thinking_budget,
+    )
+
+
+class LoadedModel:
+    def __init__(
+        self,
+        name: str,
+        path: Path,
+        blueprint: Blueprint,
+        ledger: native.Ledger,
+        cancel: native.CancelFlag,
+    ) -> None:
+        self.name = name
+        self.path = path
+        self.plan = blueprint.plan
+        self.loaded_bytes = blueprint.plan.model_bytes
+        self.tokenizer = blueprint.tokenizer
+        self.chat = blueprint.chat
+        self.ledger = ledger
+        self.unloading = False
+        self._blueprint = blueprint
+        with ExitStack() as held:
+            held.callback(ledger.reserve("metadata", self.plan.metadata_bytes).release)
+            self.core = native.Model(ledger, self.plan.graph, self.plan.native_options(), cancel)
+            held.callback(self.core.close)
+            self._warm_up(cancel)
+            self.identity = self._identity(cancel) if self.plan.runtime.state_dir else b""
+            self.close = held.pop_all().close
+
+    def _warm_up(self, cancel: native.CancelFlag) -> None:
+        """Starts threads and devices. With slots it would only read experts that no one wants."""
+        if not self.plan.slots:
+            self._first_logits([0], cancel)
+
+    def _first_logits(self, tokens: list[int], cancel: native.CancelFlag) -> bytes:
+        sequence = self.core.create_sequence()
+        try:
+            completed = self.core.step([(sequence, tokens, 1, cancel)])
+            return bytes(self.core.logits(0)) if completed else b""
+        finally:
+            self.core.discard(sequence)
+
+    def _identity(self, cancel: native.CancelFlag) -> bytes:
+        """Differs wherever state might: with the files, the build, and what they compute here."""
+        count = min(_PROBE_TOKENS, self.plan.context)
+        probe = [token % self.plan.graph.vocabulary for token in range(count)]
+        plan = self.plan
+        setting = __version__, self._blueprint.file_stamps, plan.device, plan.prefill_device
+        digest = hashlib.sha256(repr(setting).encode())
+        digest.update(Path(_core.__file__).read_bytes())
+        digest.update(self._first_logits(probe, cancel))
+        return digest.digest()
+
+    def describe(self) -> ModelDescription:
+        return ModelDescription(
+            name=self.name,
+            architecture=self._blueprint.architecture,
+            context=self.plan.context,
+            thinking_supported=self.chat.thinking_supported,
+            tools_supported=self.chat.tools_supported,
+            recommended=self._blueprint.recommended,
+            loading=replace(self._blueprint.configuration, context=self.plan.context),
+            assets=self._blueprint.files,
+            expert_activity=self.expert_activity(),
+        )
+
+    def limit_context(self, state_bytes: int, longest_conversation: int) -> None:
+        """A context that was chosen from the budget follows it as other models come and go."""
+        self.plan = self._blueprint.wish.within(
+            self._blueprint.plan, state_bytes, longest_conversation
+        )
+
+    def least_state_bytes(self, longest_conversation: int) -> int:
+        return self._blueprint.wish.within(
+            self._blueprint.plan, 0, longest_conversation
+        ).state_bytes
+
+    def expert_activity(self) -> ExpertActivity:
+        return ExpertActivity(**self.core.expert_activity())
+
+    def configure(
+        self, overrides: Overrides, defaults: Overrides = NO_OVERRIDES, begun: str | None = None
+    ) -> GenerationConfiguration:
+        """`begun` is the date of the session's conversation, if it has one yet."""
+        settings = resolve_generation(overrides, defaults, self._blueprint.recommended)
+        output_rules(settings)
+        self.check_tokens("logit_bias", list(settings.logit_bias))
+        if settings.thinking and not self.chat.thinking_supported:
+            raise UnsupportedError(f"{self.name} cannot think; leave thinking off", "thinking")
+        usual_day = SEEDED_DATE if settings.sources["seed"] in _GIVEN else begun
+        day = settings.template_date or usual_day or date.today().isoformat()
+        return replace(settings, template_date=day)
+
+    def check_tokens(self, field: str, tokens: Sequence[int]) -> None:
+        known = integer(0, self.plan.graph.vocabulary - 1)
+        known = known._replace(wanted=f"token ids, each {known.wanted}")
+        for token in tokens:
+            known.check(field, token)
+
+    def render(
+        self, input: Input, settings: GenerationConfiguration, capacity: int | None = None
+    ) -> Request:
+        assert settings.template_date
+        chat_input = input if isinstance(input, ChatInput) else ChatInput(input)
+        day = date.fromisoformat(settings.template_date)
+        return Request(settings, self.chat.render(chat_input, settings.thinking, day, capacity))

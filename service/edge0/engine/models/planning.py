@@ -1,0 +1,223 @@
+"""Chooses the context, the prefill chunk and the expert slots that a budget allows."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product, starmap
+
+from edge0 import native
+from edge0.engine.host.memory import MemoryPurpose
+from edge0.engine.scheduling.drafts import MAX_DRAFT
+from edge0.engine.settings.declare import integer
+from edge0.engine.settings.load import LoadConfiguration, ModelOptions
+from edge0.engine.settings.runtime import RuntimeConfiguration
+from edge0.errors import UnsupportedError
+
+CHECKPOINTS = 3
+PREFILL_CHUNKS = (512, 256, 128, 64, 32)
+USUAL_CONTEXT = 4096  # each parallel turn is sure of this much; longer ones share what there is
+SHORT_CONTEXT = 2048  # a shorter one is the last resort
+LEAST_CONTEXT = 512
+STATE_SHARE = 1 / 6  # of the memory for experts, the most that a longer context may take from slots
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One way to load a model."""
+
+    graph: native.Graph
+    runtime: RuntimeConfiguration
+    options: ModelOptions
+    device: str
+    prefill_device: str
+    metadata_bytes: int
+    context: int
+    prefill_chunk: int
+    slots: int = 0  # 0: all experts are resident
+
+    @property
+    def step_outputs(self) -> int:
+        return self.runtime.parallel + MAX_DRAFT
+
+    @property
+    def step_rows(self) -> int:
+        return max(self.prefill_chunk, self.step_outputs)
+
+    @cached_property
+    def forgets(self) -> bool:
+        return self.graph.forgets
+
+    @property
+    def has_replicas(self) -> bool:
+        """Whether loading takes memory for each position of the context."""
+        return self._loaded_sizes[MemoryPurpose.SESSION_STATE] > 0
+
+    def native_options(self) -> native.ModelOptions:
+        return native.ModelOptions(
+            context=self.context,
+            step_rows=self.step_rows,
+            step_outputs=self.step_outputs,
+            step_segments=self.runtime.parallel,
+            threads=self.runtime.threads,
+            prefill_threads=self.runtime.prefill_threads,
+            device=self.device,
+            prefill_device="" if self.prefill_device == self.device else self.prefill_device,
+            expert_slots=self.slots,
+            expert_read=self.options.expert_read,
+            checkpoints=CHECKPOINTS if self.forgets else 0,
+            kernels=self.options.kernels,
+        )
+
+    @cached_property
+    def _loaded_sizes(self) -> dict[MemoryPurpose, int]:
+        planned = native.plan_memory(self.graph, self.native_options())
+        sizes = {MemoryPurpose(purpose): size for purpose, size in planned.items()}
+        sizes[MemoryPurpose.METADATA] += self.metadata_bytes
+        return sizes
+
+    @property
+    def sizes(self) -> dict[MemoryPurpose, int]:
+        state = self._loaded_sizes[MemoryPurpose.SESSION_STATE] + self.state_bytes
+        return self._loaded_sizes | {MemoryPurpose.SESSION_STATE: state}
+
+    @property
+    def model_bytes(self) -> int:
+        return sum(self._loaded_sizes.values())
+
+    @cached_property
+    def state_bytes(self) -> int:
+        """The pages that its turns must find: for one whole context, and for usual ones at once."""
+
+        def pages_for(context: int) -> int:
+            return native.plan_sequence(self.graph, replace(self, context=context).native_options())
+
+        usual = self.runtime.parallel * pages_for(min(self.context, USUAL_CONTEXT))
+        being_saved = native.largest_page(self.graph, self.device) if self.runtime.state_dir else 0
+        return max(pages_for(self.context), usual) + being_saved
+
+    @property
+    def least_state_bytes(self) -> int:
+        """What the first few tokens take."""
+        return native.plan_sequence(self.graph, replace(self, context=1).native_options())
+
+    def describe(self, wanted: LoadConfiguration) -> LoadConfiguration:
+        options = vars(self.options) | {
+            "experts": "slots" if self.slots else "resident",
+            "expert_slots": self.slots,
+        }
+        return replace(
+            wanted,
+            context=self.context,
+            prefill_chunk=self.prefill_chunk,
+            model_options={name: str(value) for name, value in options.items() if value},
+        )
+
+
+@dataclass(frozen=True)
+class Room:
+    """The part of the budget that a new model may plan with."""
+
+    free_bytes: int
+    state_bytes: int  # that the turns of a model already loaded need, and must still find
+
+    def spare(self, plans: Sequence[Plan]) -> int:
+        """Negative if the plans do not fit. All models take their pages from the same memory."""
+        state_bytes = max(self.state_bytes, *(plan.state_bytes for plan in plans))
+        return self.free_bytes - sum(plan.model_bytes for plan in plans) - state_bytes
+
+
+class Wish:
+    """A model, and what its user has fixed. `longest` has the model's trained context."""
+
+    def __init__(self, longest: Plan, context: int | None, prefill_chunk: int | None) -> None:
+        self.longest = longest
+        self._context = context
+        self._prefill_chunk = prefill_chunk
+        options, experts = longest.options, longest.graph.expert_count
+        self._slots = int(options.expert_slots or 0)
+        self.may_stream = experts > 0 and not self._slots and options.experts != "resident"
+        self.must_stream = self.may_stream and options.experts == "slots"
+        self._plans: dict[tuple[int, int, int], Plan] = {}  # measuring one takes a millisecond
+        if context:
+            integer(1, longest.context).check("context", context)
+        if not experts and (options.experts == "slots" or self._slots):
+            raise UnsupportedError(
+                "this model has no experts to keep in slots; use experts=auto", "model_options"
+            )
+        if self._slots:
+            integer(1, experts).check("expert_slots", self._slots)
+
+    def plan(self, context: int, chunk: int, share: float | None) -> Plan:
+        """The nearest plan that the user allows. `share` is that of the experts in slots."""
+        context = self._context or min(context, self.longest.context)
+        chunk = min(self._prefill_chunk or chunk, context)
+        slots = self._slots
+        if self.may_stream and share is not None:
+            slots = max(1, round(share * self.longest.graph.expert_count))
+        fresh = replace(self.longest, context=context, prefill_chunk=chunk, slots=slots)
+        return self._plans.setdefault((context, chunk, slots), fresh)
+
+    def within(self, loaded: Plan, state_bytes: int, least_context: int) -> Plan:
+        """A loaded plan with the longest context whose pages fit, or else its shortest."""
+        if self._context or loaded.has_replicas:
+            return loaded
+        least = min(loaded.context, max(least_context, USUAL_CONTEXT))
+        contexts = [context for context in _halvings(loaded.context) if context >= least]
+        plans = [replace(loaded, context=context) for context in contexts or [loaded.context]]
+        return next((plan for plan in plans if plan.state_bytes <= state_bytes), plans[-1])
+
+
+def choose_plans(wishes: Sequence[Wish], room: Room) -> list[Plan]:
+    """The best plans that fit together, or else the smallest."""
+    refused = []
+    for plans in _candidates(wishes, room):
+        if room.spare(plans) >= 0:
+            return plans
+        refused.append(plans)
+    return max(refused, key=room.spare)
+
+
+def _halvings(trained: int) -> list[int]:
+    powers = (1 << bits for bits in reversed(range((trained - 1).bit_length())))
+    return [trained, *(power for power in powers if power >= LEAST_CONTEXT)]
+
+
+def _candidates(wishes: Sequence[Wish], room: Room) -> Iterator[list[Plan]]:
+    """Best first: experts stay resident while the context can be at least a short one."""
+
+    def plans(context: int, chunk: int, share: float | None = None) -> list[Plan]:
+        return [wish.plan(context, chunk, share) for wish in wishes]
+
+    def with_most_slots(context: int, chunk: int) -> list[Plan]:
+        steps = max(wish.longest.graph.expert_count for wish in wishes)
+        shares = [step / steps for step in range(1, steps + 1)]
+        fitting = bisect_right(shares, 0, key=lambda s: -room.spare(plans(context, chunk, s)))
+        return plans(context, chunk, shares[fitting - 1] if fitting else 0)
+
+    longest = max(USUAL_CONTEXT, *(wish.longest.context for wish in wishes))
+    long = [context for context in _halvings(longest) if context > USUAL_CONTEXT]
+    short = _halvings(SHORT_CONTEXT)[1:]
+    chunk = PREFILL_CHUNKS[0]
+    may_stay_resident = not any(wish.must_stream for wish in wishes)
+    if may_stay_resident:
+        yield from (each for each in (plans(c, chunk) for c in long) if _is_roomy(each, room))
+        yield from starmap(plans, product((USUAL_CONTEXT, SHORT_CONTEXT), PREFILL_CHUNKS))
+    if any(wish.may_stream for wish in wishes):
+        for context in (*long, USUAL_CONTEXT):
+            least = plans(context, chunk, 0)
+            if _state_bytes(least) <= STATE_SHARE * room.spare(least):
+                yield with_most_slots(context, chunk)
+        yield from starmap(with_most_slots, product((SHORT_CONTEXT, *short), PREFILL_CHUNKS))
+    if may_stay_resident:
+        yield from starmap(plans, product(short, PREFILL_CHUNKS))
+
+
+def _state_bytes(plans: Sequence[Plan]) -> int:
+    return max(plan.sizes[MemoryPurpose.SESSION_STATE] for plan in plans)
+
+
+def _is_roomy(plans: Sequence[Plan], room: Room) -> bool:
+    """Replicas cannot give way later as pages do, so they leave as much as they take."""
+    has_replicas = any(plan.has_replicas for plan in plans)
+    return not has_replicas or room.spare(plans) >= _state_bytes(plans)

@@ -1,0 +1,252 @@
+"""The models and sessions of a runtime, and the memory that they share."""
+
+import logging
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from edge0 import native
+from edge0.engine.host.memory import PlannedMemory, in_mebibytes, return_freed_heap
+from edge0.engine.models.blueprint import Blueprint, draw_up
+from edge0.engine.models.loaded import LoadedModel
+from edge0.engine.models.planning import Room
+from edge0.engine.reports import LoadPlan
+from edge0.engine.scheduling.cancel import CancelState, CancelToken
+from edge0.engine.scheduling.gate import Gate, Ticket
+from edge0.engine.scheduling.scheduler import Scheduler
+from edge0.engine.sessions.folder import PageFolder
+from edge0.engine.sessions.named import NamedSession, NamedSessions
+from edge0.engine.sessions.prefixes import Prefixes
+from edge0.engine.sessions.saved import SavedState
+from edge0.engine.settings.generation import Overrides
+from edge0.engine.settings.load import LoadConfiguration
+from edge0.engine.settings.runtime import RuntimeConfiguration
+from edge0.engine.turn.results import CancelCause
+from edge0.errors import (
+    BudgetExceededError,
+    ConflictError,
+    InvalidArgumentError,
+    RuntimeEndedError,
+    UnloadingError,
+)
+
+log = logging.getLogger("edge0")
+
+
+class Store:
+    """Its tables are used only inside `locked()`."""
+
+    def __init__(self, runtime: RuntimeConfiguration) -> None:
+        self.runtime = runtime
+        self.ledger = native.Ledger(runtime.memory_budget_bytes)
+        self.gate = Gate(runtime.parallel, runtime.max_queue)
+        self.models: dict[str, LoadedModel] = {}
+        self.prefixes = Prefixes(self.ledger, runtime)
+        self.sessions = NamedSessions(runtime, self.prefixes)
+        self.saved: SavedState | None = None
+        if runtime.state_dir:
+            folder = PageFolder(runtime.state_dir, runtime.state_dir_size)
+            self.saved = SavedState(folder, self.prefixes)
+        self.scheduler = Scheduler(self.prefixes, self.saved.wake if self.saved else lambda: None)
+        self.ended = False
+        self._planning = threading.Lock()  # each plan builds a tokenizer, outside the ledger
+        self._freeing = threading.Lock()  # taken before the gate's lock, as freeing is slow
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Sessions expire here, whenever anyone looks, so that an idle runtime needs no timer."""
+        with self.gate.lock:
+            if self.ended:
+                raise RuntimeEndedError("the runtime has been finished; open a new one")
+            self.sessions.expire({ticket.session for ticket in self.gate.running + self.gate.queue})
+            yield
+
+    def find(self, model: str, session: str = "") -> tuple[LoadedModel, NamedSession | None]:
+        """An empty name means the session's model, or else the only one."""
+        with self.locked():
+            if not session:
+                return check_loaded(self._model(model)), None
+            named = self.sessions.find(session)
+            if model not in ("", named.model.name):
+                raise InvalidArgumentError(
+                    f"this session belongs to the model {named.model.name}", "model"
+                )
+            return named.model, named
+
+    def staying(self) -> list[LoadedModel]:
+        return [model for model in self.models.values() if not model.unloading]
+
+    def _model(self, name: str) -> LoadedModel:
+        staying = self.staying()
+        candidates = staying or list(self.models.values())
+        if not name and len(candidates) == 1:
+            return candidates[0]
+        if name in self.models:
+            return self.models[name]
+        problem = f"{name[:200]!r} is not loaded" if name else "no model is named"
+        names = ", ".join(model.name for model in staying)
+        mend = f"choose one of {names}" if names else "load one first"
+        raise InvalidArgumentError(f"{problem}; {mend}", "model")
+
+    def foresee(self, path: Path, wanted: LoadConfiguration) -> LoadPlan:
+        """A model that is loaded from `path` already is planned as if it were unloaded first."""
+        with self._planning:
+            room = self._room(without=path)
+            plan = self._report(draw_up([path], wanted, self.runtime, room), room)
+            return_freed_heap()
+        return plan
+
+    def _room(self, without: Path | None = None) -> Room:
+        """All pages count as free, since they can be computed again."""
+        with self.locked():
+            models = [model for model in self.models.values() if model.path != without]
+            longest = {model: self.sessions.longest_conversation(model) for model in models}
+        taken = sum(model.loaded_bytes for model in models)
+        state_bytes = max((model.least_state_bytes(longest[model]) for model in models), default=0)
+        return Room(self.runtime.memory_budget_bytes - taken, state_bytes)
+
+    def _report(self, blueprints: Sequence[Blueprint], room: Room) -> LoadPlan:
+        """Of the first model, but for whether all fit."""
+        first, spare = blueprints[0], room.spare([blueprint.plan for blueprint in blueprints])
+        return LoadPlan(
+            configuration=first.configuration,
+            planned=tuple(PlannedMemory(*entry) for entry in first.plan.sizes.items()),
+            fits=spare >= 0,
+            needed_bytes=self.runtime.memory_budget_bytes - spare,
+        )
+
+    def load(
+        self,
+        paths: dict[str, Path],
+        wanted: LoadConfiguration,
+        wait: bool,
+        token: CancelToken,
+    ) -> list[LoadedModel]:
+        """A load runs alone, so no turn sees the memory change."""
+        ticket = Ticket(places=self.runtime.parallel, wait=wait, token=token)
+        try:
+            self._check_names(paths)
+            self.gate.join(ticket)
+            if not self.gate.await_entry(ticket):
+                raise RuntimeEndedError("loading was cancelled")
+            token.state = CancelState.RUNNING
+            self.reclaim()
+            self._check_names(paths)
+            return self._load(paths, wanted, token.flag)
+        finally:
+            self.gate.leave(ticket)
+
+    def _check_names(self, names: Collection[str]) -> None:
+        with self.locked():
+            for model in self.staying():
+                if model.name in names:
+                    raise ConflictError(f"{model.name} is loaded already; unload it first", "model")
+
+    def _load(
+        self, paths: dict[str, Path], wanted: LoadConfiguration, cancel: native.CancelFlag
+    ) -> list[LoadedModel]:
+        room = self._room()
+        blueprints = draw_up(list(paths.values()), wanted, self.runtime, room)
+        return_freed_heap()  # what parsing the tokenizers left, before the weights come on top
+        plan = self._report(blueprints, room)
+        if not plan.fits:
+            raise BudgetExceededError(
+                f"{' with '.join(paths)} needs a memory budget of at least "
+                f"{in_mebibytes(plan.needed_bytes)} ({plan.needed_bytes} bytes), and the budget is "
+                f"{self.runtime.memory_budget_bytes} bytes; raise it, or ask for less",
+                "memory_budget_bytes",
+            )
+        return [
+            self._add(name, path, blueprint, cancel)
+            for (name, path), blueprint in zip(paths.items(), blueprints, strict=True)
+        ]
+
+    def _add(
+        self, name: str, path: Path, blueprint: Blueprint, cancel: native.CancelFlag
+    ) -> LoadedModel:
+        self._make_room(blueprint.plan.model_bytes + blueprint.plan.least_state_bytes)
+        model = LoadedModel(name, path, blueprint, self.ledger, cancel)
+        if self.saved:
+            self.saved.add_model(model.core, model.identity)
+        with self.locked():
+            self.models[name] = model
+            self._fit_contexts()
+        log.info("loaded %s with a context of %d tokens", name, model.plan.context)
+        return model
+
+    def _make_room(self, size: int) -> None:
+        while self.runtime.memory_budget_bytes - self.ledger.current_bytes < size:
+            if not (self.prefixes.shed() or self.prefixes.shed(pinned=True)):
+                return
+
+    def _fit_contexts(self) -> None:
+        taken = sum(model.loaded_bytes for model in self.models.values())
+        for model in self.staying():
+            before, longest = model.plan.context, self.sessions.longest_conversation(model)
+            model.limit_context(self.runtime.memory_budget_bytes - taken, longest)
+            if model.plan.context != before:
+                log.info("%s now has a context of %d tokens", model.name, model.plan.context)
+
+    def unload(self, model: LoadedModel) -> None:
+        """Only marks it. `reclaim` then frees it."""
+        with self.locked():
+            model.unloading = True
+            self.gate.stop(CancelCause.UNLOAD, lambda ticket: ticket.model == model.name)
+            self.sessions.drop(model)
+
+    def reclaim(self) -> None:
+        """Frees the unloaded models that no turn uses any more. Call without the gate's lock."""
+        with self._freeing:
+            with self.gate.lock:
+                in_use = {ticket.model for ticket in self.gate.running}
+                unloading = [model for model in self.models.values() if model.unloading]
+            for model in unloading:
+                if model.name not in in_use:
+                    self._free(model)
+
+    def _free(self, model: LoadedModel) -> None:
+        self.scheduler.await_idle(model.core)
+        if self.saved:
+            self.saved.remove_model(model.core)
+        self.prefixes.drop_all(model.core)
+        model.close()
+        with self.gate.lock:
+            del self.models[model.name]
+            self._fit_contexts()
+            self.gate.notify()
+        log.info("unloaded %s", model.name)
+
+    def create_session(self, model: LoadedModel, defaults: Overrides, wait: bool) -> str:
+        model.configure(defaults)
+        with self.locked():
+            self.gate.require_free(Ticket(places=0 if wait else 1))
+            return self.sessions.create(check_loaded(model), defaults)
+
+    def reset(self, session: str, wait: bool) -> None:
+        with self.locked():
+            self.sessions.find(session)
+            self.gate.require_free(Ticket(places=0) if wait else Ticket(session=session))
+            self.sessions.reset(session)
+
+    def release(self, session: str) -> None:
+        with self.locked():
+            self.sessions.release(session)
+            self.gate.stop(CancelCause.RELEASE, lambda ticket: ticket.session == session)
+
+    def end(self) -> None:
+        """Call once, when the gate is closed and no call is running."""
+        with self.gate.lock:
+            for model in self.models.values():
+                model.unloading = True
+            self.ended = True
+        self.reclaim()
+        self.scheduler.close()
+        if self.saved:
+            self.saved.close()
+
+
+def check_loaded(model: LoadedModel) -> LoadedModel:
+    if model.unloading:
+        raise UnloadingError(f"{model.name} has been asked to unload", "model")
+    return model

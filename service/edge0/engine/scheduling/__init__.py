@@ -1,0 +1,1 @@
+"""Which calls run, and what each step computes."""

@@ -1,0 +1,65 @@
+"""Fills a step with the tokens of several jobs, and finds memory for them."""
+
+from collections.abc import Sequence
+
+from edge0.engine.scheduling.drafts import MAX_DRAFT
+from edge0.engine.scheduling.job import Job, Segment
+from edge0.engine.sessions.prefixes import Prefixes, drop_last_page
+from edge0.errors import BudgetExceededError
+
+# Prefill rows in a step while other turns decode. A GPU computes many more in the same time.
+SHARED_CPU_ROWS, SHARED_GPU_ROWS = 64, 512
+
+
+def pack(ready: Sequence[Job], jobs: Sequence[Job], prefixes: Prefixes) -> dict[Job, Segment]:
+    """The ready jobs are of one model. Those nearest to a token go first."""
+    plan = ready[0].order.model.plan
+    rows, draft_rows, prefill_rows = plan.step_rows, MAX_DRAFT, plan.prefill_chunk
+    if any(job.decoding and job.live for job in jobs):
+        shared_rows = SHARED_CPU_ROWS if plan.prefill_device == "CPU" else SHARED_GPU_ROWS
+        prefill_rows = min(prefill_rows, shared_rows)
+
+    segments: dict[Job, Segment] = {}
+    for job in sorted(ready, key=lambda job: (not job.decoding, job.pending)):
+        decoding = job.decoding
+        most = rows if decoding else min(rows, prefill_rows)
+        if not most or job.seeks_start:
+            continue
+        segment = job.segment(most, min(draft_rows, rows - 1))
+        if _reserve(job, len(segment.tokens), jobs, segments, prefixes):
+            segments[job] = segment
+            rows -= len(segment.tokens)
+            draft_rows -= max(segment.outputs - 1, 0)
+            prefill_rows -= 0 if decoding else len(segment.tokens)
+    return segments
+
+
+def _reserve(
+    job: Job, rows: int, jobs: Sequence[Job], segments: dict[Job, Segment], prefixes: Prefixes
+) -> bool:
+    """Idle prefixes give way to any job. Other jobs, and then sessions, give way to the oldest.
+
+    The plan has room for one whole context, so the oldest always gets its pages, and each job
+    becomes the oldest in time.
+    """
+    while True:
+        try:
+            job.sequence.reserve(rows)
+        except BudgetExceededError:
+            if prefixes.shed():
+                continue
+            if job is not next((each for each in jobs if each.live), None):
+                return False
+            if not (_shed_youngest(job, jobs, segments) or prefixes.shed(pinned=True)):
+                return False  # until the pages that are being saved or restored come back
+        else:
+            return True
+
+
+def _shed_youngest(oldest: Job, jobs: Sequence[Job], segments: dict[Job, Segment]) -> bool:
+    for job in reversed(jobs):
+        if job is not oldest and not job.seeks_start:
+            segments.pop(job, None)
+            job.seeks_start = drop_last_page(job.sequence) == 0
+            return True
+    return False

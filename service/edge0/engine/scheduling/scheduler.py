@@ -1,0 +1,193 @@
+"""One thread that schedules, steps, samples and commits for all turns.
+
+Text, parsing and delivery stay on each turn's own thread, where a failure or a stall touches no
+other turn.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+
+from edge0 import native
+from edge0.engine.scheduling.job import Job, Segment
+from edge0.engine.scheduling.packing import pack
+from edge0.engine.scheduling.starts import try_to_start
+from edge0.engine.sessions.prefixes import Prefix, Prefixes
+from edge0.errors import BackendError, Edge0Error
+
+log = logging.getLogger("edge0")
+
+GRACE_SECONDS = 0.005  # that a step waits for the turns that have just had an update
+RETRY_SECONDS = 0.005  # between tries for a job that waits for memory or for another's prefix
+
+
+class Scheduler:
+    def __init__(self, prefixes: Prefixes, on_new_prefix: Callable[[], object]) -> None:
+        self._prefixes = prefixes
+        self._on_new_prefix = on_new_prefix
+        self._changed = threading.Condition(threading.Lock())  # guards the next two
+        self._jobs: list[Job] = []  # the oldest first
+        self._stepping: Collection[Job] = ()
+        self._wake_ups: SimpleQueue[None] = SimpleQueue()
+        self._closed = False
+        self._thread = threading.Thread(target=self._run, name="edge0-scheduler", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        """Call when no job is left."""
+        self._closed = True
+        self._wake_ups.put(None)
+        self._thread.join()
+
+    # For the turns' threads
+
+    def submit(self, job: Job, allowed: bytes | None) -> None:
+        job.ask(allowed)
+        with self._changed:
+            self._jobs.append(job)
+        self._wake_ups.put(None)
+
+    def ask(self, job: Job, allowed: bytes | None) -> None:
+        job.ask(allowed)
+        self._wake_ups.put(None)
+
+    def withdraw(self, job: Job, kept: int) -> None:
+        """Returns once the job's tokens are a prefix, but never waits for another turn's step."""
+        job.cancel.set()
+        job.kept = kept
+        self._wake_ups.put(None)
+        with self._changed:
+            self._changed.wait_for(
+                lambda: job not in self._jobs or any(other.live for other in self._stepping)
+            )
+
+    def await_idle(self, core: native.Model) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: all(job.core is not core for job in self._jobs))
+
+    # The scheduler's own thread
+
+    def _run(self) -> None:
+        while not self._closed:
+            patience = self._try_to_advance()
+            with suppress(Empty):
+                if patience != 0:
+                    self._wake_ups.get(timeout=patience)
+            while not self._wake_ups.empty():
+                self._wake_ups.get()
+
+    def _try_to_advance(self) -> float | None:
+        """A fault of our own fails the turns, which would else wait for ever."""
+        with self._changed:
+            jobs = list(self._jobs)
+        try:
+            return self._advance(jobs)
+        except Exception as error:
+            log.exception("the scheduler failed")
+            failure = BackendError(f"the scheduler failed with {type(error).__name__}")
+            for job in jobs:
+                if job.live:
+                    job.fail(error if isinstance(error, Edge0Error) else failure)
+            return 0
+
+    def _advance(self, jobs: list[Job]) -> float | None:
+        """Does one thing, and returns how long there is nothing to do; None: until woken."""
+        if left := next((job for job in jobs if job.kept is not None), None):
+            self._retire(left)
+            return 0
+        live = [job for job in jobs if job.live]
+        if drawing := [job for job in live if job.has_logits and not job.waits_for_turn]:
+            self._sample(drawing)
+            return 0
+
+        now = time.monotonic()
+        leaders: list[Job] = []
+        for job in live:
+            if job.seeks_start and not job.waits_for_turn:
+                try_to_start(job, jobs, leaders, self._prefixes)
+            if not job.seeks_start and (not job.waits_for_turn or _grace(job, now) > 0):
+                leaders.append(job)
+
+        ready = [job for job in leaders if not job.waits_for_turn]
+        if any(job.has_logits for job in ready):
+            return 0  # its turn has asked just now
+        if grace := max((_grace(job, now) for job in leaders if job not in ready), default=0):
+            return grace
+        if segments := self._schedule(ready, jobs):
+            self._step(segments, jobs)
+            return 0
+        return None if all(job.waits_for_turn for job in live) else RETRY_SECONDS
+
+    def _schedule(self, ready: list[Job], jobs: Sequence[Job]) -> dict[Job, Segment]:
+        """The model that has waited longest goes next, unless it finds no memory."""
+        for core in dict.fromkeys(job.core for job in sorted(ready, key=lambda j: j.stepped_at)):
+            if segments := pack([job for job in ready if job.core is core], jobs, self._prefixes):
+                return segments
+        return {}
+
+    def _step(self, segments: dict[Job, Segment], jobs: Sequence[Job]) -> None:
+        for job in jobs:
+            if job.has_logits:  # its turn is too late with a mask
+                job.drop_logits()
+        try:
+            completed = self._compute(segments)
+        except Edge0Error as error:
+            self._isolate(segments, jobs, error)
+            return
+        if not completed:
+            return
+        row = 0
+        for job, segment in segments.items():
+            job.commit_step(row, segment.outputs)
+            row += segment.outputs
+        self._sample([job for job in segments if job.has_logits and job.live])
+
+    def _compute(self, segments: dict[Job, Segment]) -> bool:
+        with self._changed:
+            self._stepping = segments
+            self._changed.notify_all()
+        try:
+            return next(iter(segments)).core.step(list(segments.values()))
+        finally:
+            self._stepping = ()
+
+    def _isolate(
+        self, segments: dict[Job, Segment], jobs: Sequence[Job], error: Edge0Error
+    ) -> None:
+        """Finds the jobs that fail by themselves."""
+        for job, segment in segments.items():
+            if len(segments) == 1:
+                job.fail(error)
+            else:
+                self._step({job: segment}, jobs)
+
+    def _sample(self, jobs: Sequence[Job]) -> None:
+        """All logits are those of the last step, and so of one model."""
+        if jobs:
+            drawn = jobs[0].core.sample([job.draw() for job in jobs])
+            for job, (tokens, logprobs, error) in zip(jobs, drawn, strict=True):
+                job.commit_draw(tokens, logprobs, error)
+
+    def _retire(self, job: Job) -> None:
+        assert job.kept is not None
+        try:
+            if job.poisoned:
+                job.core.discard(job.sequence)
+            else:
+                job.sequence.rewind(job.kept)
+                job.core.park(job.sequence)
+            self._prefixes.add(Prefix(job.core, job.sequence, job.branch_points, job.order.owner))
+            self._on_new_prefix()
+        except Edge0Error:  # a GPU had no memory for the pages
+            job.core.discard(job.sequence)
+        finally:
+            with self._changed:
+                self._jobs.remove(job)
+                self._changed.notify_all()
+
+
+def _grace(job: Job, now: float) -> float:
+    return max(job.updated_at + GRACE_SECONDS - now, 0)

@@ -1,0 +1,1 @@
+"""Computed state between turns: in memory, for a session, and on storage."""

@@ -1,0 +1,158 @@
+"""What finished turns have computed, kept for any turn that begins with the same tokens."""
+
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from edge0 import native
+from edge0.engine.settings.declare import ConfigurationSource
+from edge0.engine.settings.runtime import RuntimeConfiguration
+from edge0.engine.tokens import Tokens
+
+# Each prefix lists its tokens and pages outside the ledger, and each turn looks at all prefixes.
+MOST_PREFIXES = 512
+MOST_LISTED_TOKENS = 1 << 21
+# A default budget is all the memory that was available, which other programs may want back.
+ALWAYS_KEPT_BYTES = 1 << 30
+
+
+@dataclass(eq=False)
+class Owner:
+    """A session's conversation. Its latest prefix is the last to give way."""
+
+    latest: "Prefix | None" = None
+    ended: bool = False
+
+
+@dataclass(eq=False)
+class Prefix:
+    """A parked sequence. It may get shorter, but its pages never change."""
+
+    core: native.Model
+    sequence: native.Sequence
+    branch_points: list[int]
+    owner: Owner | None = None
+    saved: bool = False
+
+    @property
+    def pinned(self) -> bool:
+        return self.owner is not None and self.owner.latest is self
+
+
+class Match(NamedTuple):
+    """The best start for some tokens."""
+
+    sequence: native.Sequence | None = None
+    reusable: int = 0
+    shared: int = 0  # with any sequence. It is more where a checkpoint would have helped
+
+
+def best_match(sequences: Iterable[native.Sequence], tokens: Tokens) -> Match:
+    """The last token is always computed, for its logits. Of equal matches, a whole one wins."""
+    best, best_rank, most_shared = None, (0, True), 0
+    for sequence in sequences:
+        shared = min(sequence.shared_prefix(tokens), len(tokens) - 1)
+        most_shared = max(most_shared, shared)
+        if shared >= best_rank[0]:
+            reusable = sequence.reachable(shared)
+            rank = reusable, reusable == sequence.position
+            if rank > best_rank:
+                best, best_rank = sequence, rank
+    return Match(best, best_rank[0], most_shared)
+
+
+def drop_last_page(sequence: native.Sequence) -> int:
+    """Returns the new position, which is a checkpoint's if the model needs one."""
+    pages = (sequence.position - 1) // native.PAGE_POSITIONS
+    return sequence.rewind(pages * native.PAGE_POSITIONS)
+
+
+class Prefixes:
+    """A cache over all models: its memory is free for any other use. Safe from any thread."""
+
+    def __init__(self, ledger: native.Ledger, runtime: RuntimeConfiguration) -> None:
+        self._ledger = ledger
+        self._is_modest = runtime.sources["memory_budget_bytes"] is ConfigurationSource.PLATFORM
+        self._lock = threading.RLock()
+        self._all: list[Prefix] = []  # the oldest first
+
+    def sequences(self, core: native.Model) -> list[native.Sequence]:
+        with self._lock:
+            return [prefix.sequence for prefix in self._all if prefix.core is core]
+
+    def unsaved(self) -> list[Prefix]:
+        with self._lock:
+            return [prefix for prefix in self._all if not prefix.saved]
+
+    def add(self, prefix: Prefix) -> None:
+        with self._lock:
+            if prefix.owner and prefix.owner.ended:
+                _keep_opening(prefix)
+            if not prefix.sequence.position:
+                return
+            tokens = memoryview(prefix.sequence.token_bytes())
+            for old in [old for old in self._all if _is_replaced(old, prefix, tokens)]:
+                self._drop(old)
+            if prefix.owner:
+                prefix.owner.latest = prefix
+            self._all.append(prefix)
+            self._keep_within_bounds()
+
+    def end(self, owner: Owner) -> None:
+        """Frees a conversation, also what its running turn will add."""
+        with self._lock:
+            owner.ended, owner.latest = True, None
+            owned = [prefix for prefix in self._all if prefix.owner is owner]
+            self._all = [prefix for prefix in self._all if prefix.owner is not owner]
+            for prefix in owned:
+                self.add(prefix)
+
+    def shed(self, pinned: bool = False) -> bool:
+        """Shortens the oldest prefix, which frees memory unless others share that page."""
+        with self._lock:
+            oldest = next((prefix for prefix in self._all if prefix.pinned == pinned), None)
+            if oldest and not drop_last_page(oldest.sequence):
+                self._drop(oldest)
+            return oldest is not None
+
+    def drop_all(self, core: native.Model) -> None:
+        with self._lock:
+            for prefix in [prefix for prefix in self._all if prefix.core is core]:
+                self._drop(prefix)
+
+    def _drop(self, prefix: Prefix) -> None:
+        self._all.remove(prefix)
+        prefix.sequence.rewind(0)
+        if prefix.owner and prefix.pinned:
+            prefix.owner.latest = None
+
+    def _keep_within_bounds(self) -> None:
+        """The newest prefix always stays."""
+        loose = [prefix for prefix in self._all[:-1] if not prefix.pinned]
+        listed = sum(prefix.sequence.position for prefix in loose)
+        while loose and (
+            len(loose) >= MOST_PREFIXES or listed > MOST_LISTED_TOKENS or self._takes_too_much()
+        ):
+            listed -= loose[0].sequence.position
+            self._drop(loose.pop(0))
+
+    def _takes_too_much(self) -> bool:
+        if not self._is_modest:
+            return False
+        ledger = self._ledger.snapshot()
+        free = ledger.limit_bytes - ledger.current_bytes
+        return ledger.by_purpose["session_state"] > max(ALWAYS_KEPT_BYTES, free)
+
+
+def _is_replaced(old: Prefix, new: Prefix, tokens: memoryview) -> bool:
+    """Whether the new prefix goes on from the old one's end."""
+    is_related = old.core is new.core and old.owner is new.owner
+    return is_related and old.sequence.shared_prefix(tokens) == old.sequence.position
+
+
+def _keep_opening(prefix: Prefix) -> None:
+    """A long first message is likely to be a system prompt that other conversations have too."""
+    opening = min(prefix.branch_points, default=0)
+    prefix.sequence.rewind(opening if opening >= native.PAGE_POSITIONS else 0)
+    prefix.owner = None

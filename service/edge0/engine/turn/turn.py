@@ -1,0 +1,259 @@
+"""One turn: from the scheduler's tokens to events, and to the result."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import zip_longest
+from typing import TypedDict
+
+from edge0 import native
+from edge0.engine.models.loaded import LoadedModel, Request, output_rules
+from edge0.engine.scheduling.cancel import CancelToken
+from edge0.engine.scheduling.job import Failure, Job, Logprobs, Order, Update
+from edge0.engine.scheduling.scheduler import Scheduler
+from edge0.engine.sessions.named import NamedSession
+from edge0.engine.sessions.saved import SavedState
+from edge0.engine.settings.declare import ConfigurationSource
+from edge0.engine.turn.results import (
+    ErrorStage,
+    ExpertActivity,
+    GenerationPhase,
+    GenerationProgress,
+    GenerationResult,
+    Speculation,
+    StopReason,
+)
+from edge0.engine.turn.stopwatch import Stopwatch
+from edge0.errors import CapacityExceededError, Edge0Error, InvalidArgumentError
+from edge0.text import OutputEvent, OutputKind, TokenLogprob
+
+_CALLERS = (ConfigurationSource.REQUEST, ConfigurationSource.APPLICATION)
+
+
+class TurnOptions(TypedDict, total=False):
+    """The functions run on the caller's thread. An exception fails the turn at stage `delivery`."""
+
+    receiver: Callable[[OutputEvent], object] | None
+    on_accepted: Callable[[], object]  # once it has its token and is not busy; must not raise
+    on_started: Callable[[], object] | None  # once, after any time in the queue
+    on_progress: Callable[[GenerationProgress], object] | None  # around each prefill chunk
+    cancel_token: CancelToken | None
+    wait: bool  # join the queue, instead of raising BusyError
+
+
+class Turn:
+    def __init__(self, model: LoadedModel, request: Request, options: TurnOptions) -> None:
+        """Refuses a request that cannot run. Touches no state."""
+        self.model = model
+        self.request = request
+        self.token = options.get("cancel_token") or CancelToken()
+        self._options = options
+        self._settings = request.configuration
+        self._input = len(request.prompt.tokens)
+        self._reply = model.chat.reply(request.prompt, output_rules(self._settings))
+        self._sampler = self._create_sampler()
+        self._watch = Stopwatch()
+        self._job: Job | None = None
+        self._session: NamedSession | None = None
+        self._generated = 0
+        self._speculation = Speculation()
+        self._peak_bytes = model.ledger.current_bytes
+        self._activity = ExpertActivity()
+        self._stop_reason = StopReason.CANCELLED
+        self._stage = ErrorStage.SAMPLING
+        self._failure: Failure | None = None
+
+    @property
+    def _limit(self) -> int:
+        room = self.model.plan.context - self._input
+        return min(room, self._settings.max_tokens or room)
+
+    def begin(self, session: NamedSession | None) -> None:
+        if self._limit < 0:
+            raise CapacityExceededError(
+                f"the input has {self._input} tokens, and a model that was loaded meanwhile has "
+                f"left a context of {self.model.plan.context}",
+                "input",
+            )
+        self._watch.start()
+        self._peak_bytes = self.model.ledger.current_bytes
+        self._session = session
+        if session:
+            session.date = self._settings.template_date
+        order = Order(
+            model=self.model,
+            request=self.request,
+            limit=self._limit,
+            sampler=self._sampler,
+            token=self.token,
+            owner=session.owner if session else None,
+            masked=self._reply.may_mask,
+            reports_input=bool(self._options.get("on_progress")),
+        )
+        self._job = Job(order)
+
+    def run(self, scheduler: Scheduler, saved: SavedState | None) -> None:
+        """With no `begin` before it, the turn was cancelled early and computes nothing."""
+        try:
+            self._tell(self._options.get("on_started"))
+            if job := self._job:
+                if saved and self._settings.reuse:
+                    saved.restore(job.core, job.tokens, job.cancel)
+                self._stop_reason = self._generate_in(scheduler, job)
+        except Edge0Error as error:
+            self._failure = Failure(error, self._stage)
+        if not self._failure or self._stage is not ErrorStage.DELIVERY:
+            try:
+                self._deliver(self._reply.finish())
+            except Edge0Error as error:
+                self._failure = self._failure or Failure(error, self._stage)
+
+    def _generate_in(self, scheduler: Scheduler, job: Job) -> StopReason:
+        before = self.model.expert_activity()
+        try:
+            return self._generate(scheduler, job)
+        finally:
+            # The last token is not computed, and neither is any that the caller has not seen.
+            scheduler.withdraw(job, kept=self._input + max(self._generated - 1, 0))
+            self._activity = self.model.expert_activity().since(before)
+            if self._session:
+                self._session.touch()
+
+    def _generate(self, scheduler: Scheduler, job: Job) -> StopReason:
+        allowed = self._reply.allowed()
+        scheduler.submit(job, allowed)
+        while update := job.next_update():
+            self._peak_bytes = max(self._peak_bytes, self.model.ledger.current_bytes)
+            if not self._generated and not update.failure:
+                self._tell(self._options.get("on_progress"), self.progress())
+            if stop_reason := self._take(update):
+                return stop_reason
+            if update.tokens:
+                allowed = self._reply.allowed()
+            scheduler.ask(job, allowed)
+        return StopReason.CANCELLED
+
+    def _take(self, update: Update) -> StopReason | None:
+        self._speculation = update.speculation
+        for token, logprobs in zip_longest(update.tokens, update.logprobs[: len(update.tokens)]):
+            if self.token.cancelled:
+                return StopReason.CANCELLED
+            self._emit(token, logprobs)
+            if self._reply.done or token in self.model.tokenizer.end_tokens:
+                return StopReason.END_OF_GENERATION
+        if update.failure:
+            error, self._stage = update.failure
+            if self._session and self._job and self._job.poisoned:
+                self._session.valid = False
+            raise error
+        if not update.is_last:
+            return None
+        is_length = self._generated == self._settings.max_tokens
+        return StopReason.LENGTH if is_length else StopReason.CAPACITY
+
+    def _emit(self, token: int, logprobs: Logprobs | None) -> None:
+        self._watch.count_token()
+        self._generated += 1
+        events = self._reply.feed(token)
+        self._deliver([self._logprob_event(token, logprobs), *events] if logprobs else events)
+
+    def _create_sampler(self) -> native.Sampler:
+        settings = self._settings
+        bias = dict(settings.logit_bias)
+        if settings.ignore_end_of_generation and not self._reply.constrained:
+            bias |= dict.fromkeys(self.model.tokenizer.end_tokens, -math.inf)
+        return native.Sampler(
+            temperature=settings.temperature,
+            top_k=settings.top_k,
+            top_p=settings.top_p,
+            min_p=settings.min_p,
+            repetition_penalty=settings.repetition_penalty,
+            presence_penalty=settings.presence_penalty,
+            frequency_penalty=settings.frequency_penalty,
+            seed=settings.seed,
+            logit_bias=bias,
+            prompt=self.request.prompt.tokens,
+        )
+
+    def _logprob_event(self, token: int, logprobs: Logprobs) -> OutputEvent:
+        spell = self.model.tokenizer.token_bytes
+        logprob, likeliest = logprobs
+        top = tuple(TokenLogprob(each, spell(each), value) for each, value in likeliest)
+        return OutputEvent(
+            OutputKind.TOKEN_LOGPROB, logprob=TokenLogprob(token, spell(token), logprob, top)
+        )
+
+    def _deliver(self, events: list[OutputEvent]) -> None:
+        for event in events:
+            self._tell(self._options.get("receiver"), event)
+
+    def _tell(self, listener: Callable[..., object] | None, *news: object) -> None:
+        try:
+            if listener:
+                listener(*news)
+        except Exception as error:
+            self._stage = ErrorStage.DELIVERY
+            if isinstance(error, Edge0Error):
+                raise
+            raise InvalidArgumentError(f"the receiver raised {error!r}", "receiver") from error
+
+    def progress(self) -> GenerationProgress:
+        """Safe from any thread."""
+        reused, computed = (self._job.reused, self._job.computed) if self._job else (0, 0)
+        pending = self._input - reused - computed
+        phase = GenerationPhase.PREFILL if pending else GenerationPhase.DECODE
+        return GenerationProgress(
+            phase=phase if self._job else GenerationPhase.QUEUED,
+            input_tokens=self._input,
+            reused_tokens=reused,
+            computed_tokens=computed,
+            pending_tokens=pending,
+            generated_tokens=self._generated,
+            elapsed_seconds=self._watch.elapsed_seconds(),
+            first_token_seconds=self._watch.first_token_seconds(),
+        )
+
+    def result(self) -> GenerationResult:
+        reply, job, settings = self._reply, self._job, self._settings
+        stop_reason = self._final_stop_reason()
+        error, error_stage = self._failure or (None, None)
+        if settings.sources["max_tokens"] not in _CALLERS:
+            settings = replace(settings, max_tokens=job.order.limit if job else self._limit)
+        return GenerationResult(
+            model=self.model.name,
+            stop_reason=stop_reason,
+            matched_stop=reply.matched_stop if stop_reason is StopReason.STOP_STRING else "",
+            cancel_cause=self.token.cause if stop_reason is StopReason.CANCELLED else None,
+            error=error,
+            error_stage=error_stage,
+            text=reply.text,
+            reasoning=reply.reasoning,
+            tool_calls=reply.tool_calls,
+            state_valid=self._is_state_valid(),
+            input_tokens=self._input,
+            reused_tokens=job.reused if job else 0,
+            computed_tokens=job.computed if job else 0,
+            generated_tokens=self._generated,
+            reuse_method=job.reuse_method if job else None,
+            request_summary=self._watch.summary(self._generated),
+            configuration=settings,
+            expert_activity=self._activity,
+            speculation=self._speculation,
+            peak_ledger_bytes=self._peak_bytes,
+        )
+
+    def _is_state_valid(self) -> bool:
+        if self._session:
+            return self._session.valid
+        return not self._job or not (self._job.poisoned or self.model.unloading)
+
+    def _final_stop_reason(self) -> StopReason:
+        if self._failure:
+            return StopReason.FAILED
+        if self._stop_reason is StopReason.CANCELLED:
+            return StopReason.CANCELLED
+        if self._reply.matched_stop:
+            return StopReason.STOP_STRING
+        if self._reply.tool_calls and self._stop_reason is StopReason.END_OF_GENERATION:
+            return StopReason.TOOL_CALLS
+        return self._stop_reason
