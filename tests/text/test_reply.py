@@ -7,7 +7,6 @@ import pytest
 
 from edge0.errors import InvalidArgumentError
 from edge0.text import OutputKind, OutputRules, Role, TextMessage, ToolCall
-from edge0.text.spellings import Spelling, Spellings
 from tests.text.toy import TOOLS, Toy, joined, returned, user
 
 
@@ -113,15 +112,6 @@ def test_calls_from_another_server_are_shown_though_the_template_drops_them(temp
     result = TextMessage(Role.TOOL, "rain", tool_call_id="1")
     prompt = Toy(template).render(user("Hi"), call, result, tools=TOOLS)
     assert f"assistant\n{written}<|im_end|>" in prompt.text
-
-
-def test_spellings_are_bounded_and_keep_those_in_use():
-    spellings = Spellings()
-    messages = [TextMessage(Role.ASSISTANT, str(number)) for number in range(40)]
-    for message in messages:
-        spellings.add(message, Spelling("", "x" * 100_000))
-        assert spellings.find(messages[0])
-    assert sum(spellings.find(message) is not None for message in messages) == 10
 
 
 @pytest.mark.parametrize(

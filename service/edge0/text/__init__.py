@@ -1,6 +1,6 @@
 """From messages to tokens and from tokens to events. Nothing here knows about tensors."""
 
-from edge0.text.chat import Chat, Prompt
+from edge0.text.chat import Chat
 from edge0.text.messages import (
     ChatInput,
     OutputEvent,
@@ -13,6 +13,7 @@ from edge0.text.messages import (
     ToolChoice,
     ToolChoiceMode,
 )
+from edge0.text.prompt import Prompt
 from edge0.text.reply import Reply
 from edge0.text.rules import OutputRules
 from edge0.text.tokenizer import Tokenizer

@@ -2,37 +2,20 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import date
-from functools import cached_property
-from typing import TYPE_CHECKING
 
 from edge0.errors import InvalidArgumentError, UnsupportedError
-from edge0.text.constraint import Constraint
 from edge0.text.messages import ChatInput, Role, TextMessage
-from edge0.text.parser import THINK_CLOSE, THINK_OPEN, Parser, Thinking
-from edge0.text.reply import Reply
-from edge0.text.rules import OutputRules, check_limit
-from edge0.text.spellings import Spellings
+from edge0.text.parser import THINK_CLOSE, THINK_OPEN, Thinking
+from edge0.text.prompt import Prompt
+from edge0.text.replies import Replies
+from edge0.text.rules import check_limit
 from edge0.text.template import ChatTemplate, no_tools
 from edge0.text.tokenizer import Tokenizer
 from edge0.text.tools import Toolset
 
-if TYPE_CHECKING:
-    from edge0.text.matcher import Compiler
-
 MAX_MESSAGES = 8192
 _ENDS_IN_THINK_TAG = re.compile(rf"({THINK_OPEN}|{THINK_CLOSE})\s*\Z")
-
-
-@dataclass(frozen=True)
-class Prompt:
-    text: str
-    tokens: list[int]
-    branch_points: list[int]  # positions from which later turns are likely to differ
-    thinking: Thinking
-    opening: str  # the start of the reasoning block, if the prompt ends with it
-    toolset: Toolset
 
 
 class Chat:
@@ -40,12 +23,12 @@ class Chat:
 
     def __init__(self, metadata: Mapping[str, object], tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
-        self._spellings = Spellings()
         source = metadata.get("tokenizer.chat_template")
-        self._template = ChatTemplate(source, tokenizer, self._spellings) if source else None
-        self._format = self._template.call_format if self._template else None
+        self._template = ChatTemplate(source, tokenizer) if source else None
+        call_format = self._template.call_format if self._template else None
+        self.reply = Replies(tokenizer, call_format).begin
         self.thinking_supported = self._template is not None and self._template.thinks
-        self.tools_supported = self._format is not None
+        self.tools_supported = call_format is not None
 
     def render(
         self, input: ChatInput, thinking: bool, date: date, capacity: int | None = None
@@ -73,44 +56,6 @@ class Chat:
             raise InvalidArgumentError("the input renders as an empty prompt", "input.messages")
         text = self._tokenizer.unescape(markup)
         return Prompt(text, tokens, self._branch_points(tokens), state, opening, toolset)
-
-    def reply(self, prompt: Prompt, rules: OutputRules) -> Reply:
-        """Refuses a constraint that cannot be enforced."""
-        thinking, toolset = prompt.thinking, prompt.toolset
-        parser = Parser(thinking, self._format, toolset, rules.stop, bool(rules.answer_forms))
-        matcher = constraint = None
-        if rules.answer_forms or toolset.required:
-            matcher = self._compiler.compile(
-                rules, self._format, toolset, thinking is not Thinking.OFF
-            )
-        if matcher or rules.thinking_budget is not None:
-            budget = rules.thinking_budget
-            constraint = Constraint(self._tokenizer, parser, thinking, budget, matcher)
-        return Reply(
-            self._tokenizer,
-            parser,
-            constraint,
-            constrained=matcher is not None,
-            hidden_tokens=self._hidden_tokens,
-            opening=prompt.opening,
-            spellings=self._spellings,
-        )
-
-    @cached_property
-    def _compiler(self) -> "Compiler":
-        from edge0.text.matcher import Compiler
-
-        return Compiler(self._tokenizer)
-
-    @cached_property
-    def _hidden_tokens(self) -> frozenset[int]:
-        """Special tokens give no text, unless they are tags that the parser looks for."""
-        tags = {THINK_OPEN, THINK_CLOSE}
-        if self._format:
-            tags.update(self._format.openers, self._format.closers)
-        pieces = self._tokenizer.control_tokens
-        special = {token for token in self._tokenizer.special_tokens if pieces[token] not in tags}
-        return self._tokenizer.end_tokens | special
 
     def _branch_points(self, tokens: list[int]) -> list[int]:
         """The headers that follow the first and the last message."""

@@ -1,13 +1,11 @@
 """One turn's output: the tokens that may come next, and the events that each one makes."""
 
 import codecs
-import re
 from collections.abc import Collection
 
 from edge0.text.constraint import Constraint
-from edge0.text.messages import OutputEvent, Role, TextMessage, ToolCall
-from edge0.text.parser import THINK_CLOSE, Parser
-from edge0.text.spellings import Spelling, Spellings
+from edge0.text.messages import OutputEvent, ToolCall
+from edge0.text.parser import Parser
 from edge0.text.tokenizer import Tokenizer
 
 
@@ -20,16 +18,12 @@ class Reply:
         *,
         constrained: bool,
         hidden_tokens: Collection[int],
-        opening: str,
-        spellings: Spellings,
     ) -> None:
         self.constrained = constrained  # only an end token can follow the finished answer
         self._tokenizer = tokenizer
         self._parser = parser
         self._constraint = constraint
         self._hidden_tokens = hidden_tokens
-        self._opening = opening
-        self._spellings = spellings
         self._tokens: list[int] = []
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
@@ -51,9 +45,7 @@ class Reply:
 
     def finish(self) -> list[OutputEvent]:
         """Delivers what was held back, and rejects a call that is incomplete."""
-        events = self._parser.feed(self._decoder.decode(b"", final=True), last=True)
-        self._remember_spelling()
-        return events
+        return self._parser.feed(self._decoder.decode(b"", final=True), last=True)
 
     @property
     def done(self) -> bool:
@@ -75,14 +67,3 @@ class Reply:
     @property
     def tool_calls(self) -> tuple[ToolCall, ...]:
         return tuple(self._parser.calls.complete)
-
-    def _remember_spelling(self) -> None:
-        parser, tokenizer = self._parser, self._tokenizer
-        has_control = not tokenizer.control_tokens.keys().isdisjoint(self._tokens)
-        if not parser.intact or not (parser.has_reasoned or self.tool_calls or has_control):
-            return
-        markup = self._opening + tokenizer.decode_markup(self._tokens)
-        close = rf"({THINK_CLOSE}|{tokenizer.escape(THINK_CLOSE)})[\r\n]*"
-        cut = found.end() if parser.has_reasoned and (found := re.search(close, markup)) else 0
-        message = TextMessage(Role.ASSISTANT, self.text, self.reasoning, self.tool_calls)
-        self._spellings.add(message, Spelling(markup[:cut], markup[cut:]))

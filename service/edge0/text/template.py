@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from datetime import date
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from edge0.errors import AssetInvalidError, InvalidArgumentError, UnsupportedError
 from edge0.text import sandbox
@@ -12,7 +12,6 @@ from edge0.text.formats import recognise
 from edge0.text.json_text import parse_object
 from edge0.text.messages import Role, TextMessage, ToolCall
 from edge0.text.parser import THINK_CLOSE, THINK_OPEN
-from edge0.text.spellings import Spelling, Spellings
 from edge0.text.tokenizer import Tokenizer
 from edge0.text.tools import Toolset, check_name
 
@@ -20,10 +19,17 @@ MAX_TEMPLATE_LENGTH = 1 << 17
 Message = dict[str, Any]
 
 
+class Spelling(NamedTuple):
+    """Markup."""
+
+    reasoning: str  # with its tags and the line breaks after them
+    rest: str  # the answer and the calls
+
+
 class ChatTemplate:
     """Its output is markup: all that a caller supplied is escaped before the template sees it."""
 
-    def __init__(self, source: object, tokenizer: Tokenizer, spellings: Spellings) -> None:
+    def __init__(self, source: object, tokenizer: Tokenizer) -> None:
         if not isinstance(source, str) or len(source) > MAX_TEMPLATE_LENGTH:
             raise AssetInvalidError(
                 f"the chat template must be under {MAX_TEMPLATE_LENGTH} characters"
@@ -33,7 +39,6 @@ class ChatTemplate:
         except Exception as error:  # Jinja's errors, and Python's on the code that it makes
             raise AssetInvalidError(f"the chat template is damaged: {error!s:.200}") from error
         self._tokenizer = tokenizer
-        self._spellings = spellings
         self.call_format = recognise(source)
         # Granite 3.3 has these tags too, in a scheme of its own that wraps the answer.
         self.thinks = (
@@ -95,11 +100,9 @@ class ChatTemplate:
             for index, call in enumerate(message.tool_calls)
         ]
         entry: Message = {}
-        spelling = self._spellings.find(message)
-        if spelling is None:
-            if calls and self._renders_calls:
-                entry["tool_calls"] = calls
-            spelling = self._usual_spelling(message)
+        if calls and self._renders_calls:
+            entry["tool_calls"] = calls
+        spelling = self._usual_spelling(message)
         inline = thinking and self.thinks and not self._handles_reasoning
         entry["content"] = spelling.reasoning + spelling.rest if inline else spelling.rest
         if message.reasoning_content:
@@ -115,7 +118,6 @@ class ChatTemplate:
         return self._escape(({"id": call.id} if call.id else {}) | entry)
 
     def _usual_spelling(self, message: TextMessage) -> Spelling:
-        """For a reply that was written elsewhere, or long ago."""
         reasoning = self._tokenizer.escape(message.reasoning_content)
         rest = self._tokenizer.escape(message.content)
         if message.tool_calls and self.call_format and not self._renders_calls:

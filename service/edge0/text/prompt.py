@@ -1,0 +1,16 @@
+"""A conversation as the model sees it."""
+
+from dataclasses import dataclass
+
+from edge0.text.parser import Thinking
+from edge0.text.tools import Toolset
+
+
+@dataclass(frozen=True)
+class Prompt:
+    text: str
+    tokens: list[int]
+    branch_points: list[int]  # positions from which later turns are likely to differ
+    thinking: Thinking
+    opening: str  # the start of the reasoning block, if the prompt ends with it
+    toolset: Toolset
