@@ -1,18 +1,22 @@
+import errno
+import os
 import shutil
-import threading
 
 import pytest
-from huggingface_hub import close_session, constants, hf_hub_url
+from huggingface_hub import close_session, constants, file_download, hf_hub_download, hf_hub_url
 
 from edge0.assets import locate, open_assets, pull
+from edge0.assets.inventory import cached_models, remove_cached
 from edge0.errors import AssetInvalidError, IncompatibleError, InvalidArgumentError
 from tests.assets.files import edit_json, rewrite_gguf, shard, visible
-from tests.assets.mock_hub import MockHub
+from tests.assets.mock_hub import COMMIT, running_hub
+
+PARTS = [f"Q4_K_M/tiny-Q4_K_M-0000{number}-of-00002.gguf" for number in (1, 2)]
 
 
 @pytest.fixture
 def hub(monkeypatch, tmp_path):
-    with MockHub() as server:
+    with running_hub() as server:
         template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, server.url)
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr(constants, "ENDPOINT", server.url)
@@ -23,9 +27,7 @@ def hub(monkeypatch, tmp_path):
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         close_session()
         assert hf_hub_url("a/b", "c").startswith(server.url)
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
-        server.shutdown()
 
 
 @pytest.fixture
@@ -146,3 +148,149 @@ def test_a_full_disk(hub, checkpoint, cache):
     with pytest.raises(AssetInvalidError, match="No space left on device; free some space"):
         locate("lab/tiny", cache, fill_disk)
     assert visible(cache) == []
+
+
+@pytest.mark.parametrize(
+    ("tag", "model", "others"),
+    [
+        ("Q8_0", "Q8_0/X-Q8_0.gguf", ["mtp-X-Q8_0.gguf"]),
+        ("Q8_0", "Q8_0/X-Instruct-Q8_0.gguf", ["eagle3-X-Q8_0.gguf", "dflash-X-Q8_0.gguf"]),
+        (
+            "Q8_0",
+            "X-Instruct-Q8_0.gguf",
+            ["imatrix-Q8_0.gguf", "MTP/X-Q8_0.gguf", "X-mtp-Q8_0.gguf"],
+        ),
+        ("Q8_0", "Q8_0/X-Q8_0.gguf", ["X-UD-Q8_0.gguf"]),
+        ("Q8_0", "X-MTP-Q8_0.gguf", ["mtp-X-Q8_0.gguf"]),
+        ("Q4_0", "X-imatrix-Q4_0.gguf", ["X-imatrix.gguf"]),
+        ("F16", "X-fp16.gguf", ["X-bf16.gguf", "X-mmproj-f16.gguf"]),
+        ("fp16", "X-F16.gguf", []),
+    ],
+)
+def test_the_model_is_told_from_its_companions(hub, cache, tiny_model, tag, model, others):
+    files = dict.fromkeys(others, b"not this one") | {model: tiny_model("llama").read_bytes()}
+    hub.repositories["lab/X"] = files
+    locate(f"lab/X:{tag}", cache)
+    assert hub.downloads == [model]
+
+
+def test_a_drafter_does_not_stand_in_for_a_checkpoint(hub, checkpoint, cache):
+    (checkpoint / "mtp-tiny-F16.gguf").write_bytes(b"not this one")
+    hub.publish("lab/tiny", checkpoint)
+    assert open_assets(locate("lab/tiny:fp16", cache)).tensors["blk.0.attn_q.weight"].type == "f16"
+
+
+@pytest.mark.usefixtures("gguf_repository")
+@pytest.mark.parametrize(
+    ("model", "filename"),
+    [
+        ("lab/tiny-GGUF:F16", "tiny.f16.gguf"),
+        ("lab/tiny", "model.safetensors"),
+        ("lab/tiny", "tokenizer.json"),
+    ],
+)
+def test_bytes_that_differ_from_their_digest(hub, checkpoint, cache, tmp_path, model, filename):
+    hub.publish("lab/tiny", checkpoint)
+    hub.altered.add(filename)
+    with pytest.raises(AssetInvalidError, match=f"{filename} .* differs from the digest"):
+        locate(model, cache)
+    assert visible(cache) == []
+    assert not list((tmp_path / "hub").rglob(filename))
+
+    hub.altered.clear()
+    assert open_assets(locate(model, cache)).verify_digests()
+
+
+def test_a_damaged_file_in_hf_home_is_fetched_again(hub, checkpoint, cache, tiny_model):
+    hub.publish("lab/tiny", checkpoint)
+    hub.altered.add("model.safetensors")
+    hf_hub_download("lab/tiny", "model.safetensors", revision=COMMIT)
+    hub.altered.clear()
+    made = locate("lab/tiny:F32", cache) / "model.gguf"
+    assert made.read_bytes() == tiny_model("llama").read_bytes()
+
+
+@pytest.fixture(params=["offline", "unreachable"])
+def lose_hub(request, hub, monkeypatch):
+    if request.param == "offline":
+        return lambda: monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    return lambda: disconnect(hub)
+
+
+def test_a_checkpoint_in_hf_home_needs_no_hub(hub, checkpoint, cache, tiny_model, lose_hub):
+    shard(checkpoint)
+    hub.publish("lab/tiny", checkpoint)
+    locate("lab/tiny", cache)
+    lose_hub()
+    made = locate("lab/tiny:F32", cache) / "model.gguf"
+    assert made.read_bytes() == tiny_model("llama").read_bytes()
+
+
+@pytest.mark.usefixtures("gguf_repository")
+def test_a_gguf_in_hf_home_needs_no_hub(cache, tiny_model, lose_hub):
+    hf_hub_download("lab/tiny-GGUF", "tiny.f16.gguf", revision=COMMIT)
+    lose_hub()
+    made = locate("lab/tiny-GGUF:F16", cache) / "tiny.f16.gguf"
+    assert made.read_bytes() == tiny_model("llama").read_bytes()
+    with pytest.raises(AssetInvalidError, match=r"no Q4_K_M file.*cannot download"):
+        locate("lab/tiny-GGUF:Q4_K_M", cache)
+
+
+def test_offline_names_its_variable_and_what_is_lacking(hub, checkpoint, cache, monkeypatch):
+    shard(checkpoint)
+    hub.publish("lab/tiny", checkpoint)
+    hub.failing.add("model-2-of-2.safetensors")
+    with pytest.raises(AssetInvalidError):
+        locate("lab/tiny", cache)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(AssetInvalidError, match=r"model-2-of-2.* is missing.*HF_HUB_OFFLINE"):
+        locate("lab/tiny", cache)
+    with pytest.raises(AssetInvalidError, match=r"^cannot download lab/other while HF_HUB_OFFLINE"):
+        locate("lab/other", cache)
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)),
+        RuntimeError(f"I/O error: {os.strerror(errno.ENOSPC)} (os error 28)"),
+    ],
+)
+def test_a_full_hf_home_is_named(hub, checkpoint, cache, tmp_path, monkeypatch, failure):
+    def write(*_, **__):
+        raise failure
+
+    monkeypatch.setattr(file_download, "http_get", write)
+    hub.publish("lab/tiny", checkpoint)
+    with pytest.raises(AssetInvalidError, match=f"{tmp_path / 'hub'}: No space.*HF_HOME"):
+        locate("lab/tiny", cache)
+
+
+@pytest.fixture
+def half_pulled(hub, gguf_repository, cache):
+    hub.failing.add(PARTS[1])
+    with pytest.raises(AssetInvalidError):
+        locate("lab/tiny-GGUF:Q4_K_M", cache)
+    hub.failing.clear()
+    return "lab/tiny-GGUF:Q4_K_M"
+
+
+def test_a_split_download_keeps_its_finished_parts(hub, half_pulled, cache):
+    path = locate(half_pulled, cache)
+    assert hub.downloads == PARTS
+    assert visible(cache) == [path.name]
+
+
+def test_the_parts_of_a_failed_download_can_be_removed(half_pulled, cache):
+    assert visible(cache)
+    remove_cached(half_pulled, cache)
+    assert visible(cache) == []
+
+
+def test_a_hub_model_is_listed_and_removed_by_its_name(hub, checkpoint, cache):
+    hub.publish("lab/tiny", checkpoint)
+    locate("lab/tiny", cache)
+    locate("lab/tiny:q4_0", cache)
+    assert [each.name for each in cached_models(cache)] == ["lab/tiny:Q4_0", "lab/tiny:Q8_0"]
+    remove_cached("lab/tiny", cache)
+    assert [each.name for each in cached_models(cache)] == ["lab/tiny:Q4_0"]

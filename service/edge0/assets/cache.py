@@ -21,6 +21,7 @@ DEFAULT_TYPE = "Q8_0"
 
 _TYPE = r"\w[\w-]{0,31}"
 _HUB_NAME = re.compile(rf"(\w[\w.-]{{0,95}}/\w[\w.-]{{0,95}})(?::({_TYPE}))?", re.ASCII)
+_TYPE_SPELLINGS = {"FP16": "F16", "FP32": "F32"}
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,19 @@ class _Source:
 
 def default_cache_dir() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "edge0" / "models"
+
+
+def cache_folder(cache_dir: Path | None) -> Path:
+    return (cache_dir or default_cache_dir()).expanduser()
+
+
+def entry_name(model: str) -> str | None:
+    """The folder in the cache that a hub name or a checkpoint is pulled into."""
+    if hub_name := _hub_name(model):
+        return _hub_source(hub_name[1], _weight_type(hub_name[2], None)).entry
+    if os.path.isfile(Path(model, "config.json")):  # noqa: PTH113 (never raises)
+        return _checkpoint_source(Path(model).resolve(), DEFAULT_TYPE).entry
+    return None
 
 
 def model_name(model: str) -> str:
@@ -76,7 +90,7 @@ def pull(
         source = _copy_source(Path(model))
         return _export(source, out, progress) if out else Path(model)
 
-    cached = (cache_dir or default_cache_dir()).expanduser() / source.entry
+    cached = cache_folder(cache_dir) / source.entry
     if not out:
         return _provide(source, cached, progress)
     if _holds(cached, source):
@@ -100,7 +114,7 @@ def _provide(source: _Source, target: Path, progress: Progress, may_replace: boo
             return target
         if not may_replace and target.exists() and (target.is_file() or any(target.iterdir())):
             raise ConflictError(
-                f"{target} holds something else; remove it or choose another folder"
+                f"{target} holds something else; remove it or choose another folder", "out"
             )
         with staged(target) as folder:
             assets = open_assets(source.write(folder, progress))
@@ -137,18 +151,22 @@ def _is_checkpoint(model: str) -> bool:
 
 
 def _weight_type(tag: str | None, quantize: str | None) -> str:
-    if tag and quantize and tag.upper() != quantize.upper():
+    if tag and quantize and _standard(tag) != _standard(quantize):
         raise InvalidArgumentError(
             f"the name asks for {tag}, but quantize for {quantize}", "quantize"
         )
     return (tag or quantize or DEFAULT_TYPE).upper()
 
 
+def _standard(weight_type: str) -> str:
+    return _TYPE_SPELLINGS.get(weight_type.upper(), weight_type.upper())
+
+
 def _hub_source(repo: str, weight_type: str) -> _Source:
     def write(folder: Path, progress: Progress) -> Path:
         from edge0.assets.hub import fetch
 
-        return fetch(repo, weight_type, folder, progress)
+        return fetch(repo, _standard(weight_type), folder, progress)
 
     return _Source(f"{repo.replace('/', '--')}--{weight_type}", f"{repo}:{weight_type}", write)
 
@@ -157,7 +175,7 @@ def _checkpoint_source(checkpoint: Path, weight_type: str) -> _Source:
     def write(folder: Path, progress: Progress) -> Path:
         from edge0.assets.conversion import convert
 
-        return convert(checkpoint, weight_type, folder, progress)
+        return convert(checkpoint, _standard(weight_type), folder, progress)
 
     inputs = (p for p in checkpoint.glob("*") if p.suffix in (".json", ".jinja", ".safetensors"))
     return _Source(

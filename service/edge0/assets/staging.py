@@ -27,18 +27,23 @@ def exclusive(target: Path, progress: Progress) -> Iterator[None]:
         with held:
             yield
     except OSError as error:
-        place = error.filename or target
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        mend = "free some space" if full else "choose another folder"
-        raise AssetInvalidError(
-            f"cannot write {place}: {error.strerror or error}; {mend} and try again"
-        ) from error
+        raise write_failure(error, target) from error
+
+
+def write_failure(
+    error: OSError, folder: Path, move: str = "choose another folder"
+) -> AssetInvalidError:
+    full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+    mend = f"free some space or {move}" if full else move
+    return AssetInvalidError(
+        f"cannot write {error.filename or folder}: {error.strerror or error}; {mend}, and try again"
+    )
 
 
 @contextmanager
 def staged(target: Path) -> Iterator[Path]:
     """An empty folder that replaces `target` if the block succeeds. Needs `exclusive`."""
-    partial = target.with_name(f".{target.name}.partial")
+    partial = _partial_folder(target)
     shutil.rmtree(partial, ignore_errors=True)  # left by a run that was killed
     partial.mkdir()
     try:
@@ -51,3 +56,24 @@ def staged(target: Path) -> Iterator[Path]:
         partial.rename(target)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+def downloads_folder(partial: Path) -> Path:
+    """Outlasts the folder that `staged` gave, so that a failed pull keeps its finished files."""
+    return partial.with_suffix(".downloads")
+
+
+def discard(target: Path) -> bool:
+    """Removes `target` and what its pulls have left. False if there is none. Needs `exclusive`."""
+    partial = _partial_folder(target)
+    found = [path for path in (target, partial, downloads_folder(partial)) if os.path.lexists(path)]
+    for path in found:
+        if path.is_symlink():
+            path.unlink()
+        else:
+            shutil.rmtree(path)
+    return bool(found)
+
+
+def _partial_folder(target: Path) -> Path:
+    return target.with_name(f".{target.name}.partial")
