@@ -48,7 +48,9 @@ def channel_options(address: str) -> list[tuple[str, int]]:
         ("grpc.max_reconnect_backoff_ms", 1000),
         ("grpc.use_local_subchannel_pool", 1),
         # Notice a machine that vanishes during a long, silent prefill.
-        ("grpc.keepalive_time_ms", 30_000),
+        ("grpc.keepalive_time_ms", 20_000),
+        ("grpc.keepalive_timeout_ms", 20_000),
+        ("grpc.http2.ping_timeout_ms", 20_000),  # the wait for an answer, by default a minute
         ("grpc.http2.max_pings_without_data", 0),
     ]
 

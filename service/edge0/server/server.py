@@ -37,6 +37,7 @@ _CHANNEL_OPTIONS = {
     "grpc.keepalive_permit_without_calls": 1,
     "grpc.keepalive_time_ms": 20_000,  # finds callers whose machine has gone
     "grpc.keepalive_timeout_ms": 20_000,
+    "grpc.http2.ping_timeout_ms": 20_000,  # the wait for a ping's answer, by default a minute
 }
 
 
