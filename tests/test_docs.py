@@ -28,7 +28,8 @@ ADDRESS = re.compile(r"(?:localhost|127\.0\.0\.1):50051")
 BLOCK = re.compile(r"^(?:<!-- example: (\w+).*-->\n+)?```(\w*)\n((?s:.*?))^```", re.MULTILINE)
 COMMAND = re.compile(r"^(?:echo [^|\n]*\| )?edge0 .*", re.MULTILINE)
 NOT_RUN = re.compile(
-    rf"edge0 (serve|pull|bench)|--watch|--tls|--api-key|--device|--server (?!{ADDRESS.pattern})"
+    rf"edge0 (serve|pull|bench|models (remove|load|unload))"
+    rf"|--watch|--tls|--api-key|--device|--server (?!{ADDRESS.pattern})"
     rf"|(--model|inspect) (?!{DEFAULT_MODEL}( |$))"
 )
 
@@ -113,14 +114,15 @@ def test_commands_run(reader, line):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_commands_have_real_options(page):
-    known = typer.main.get_command(app).commands
     for line in commands(page, ["", "real_model"]):
         words = shlex.split(line[line.index("edge0 ") :], comments=True)
-        if words[1] != "--help":
-            parameters = known[words[1]].params
-            options = {name for each in parameters for name in (*each.opts, *each.secondary_opts)}
-            given = {word.partition("=")[0] for word in words if word.startswith("--")}
-            assert given <= options | {"--help"}, line
+        command = typer.main.get_command(app)
+        for word in words[1:]:
+            if hasattr(command, "commands") and not word.startswith("-"):
+                command = command.commands[word]
+        options = {name for each in command.params for name in (*each.opts, *each.secondary_opts)}
+        given = {word.partition("=")[0] for word in words if word.startswith("--")}
+        assert given <= options | {"--help"}, line
 
 
 @pytest.mark.real_model

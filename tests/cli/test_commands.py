@@ -4,6 +4,7 @@ import re
 import pytest
 import trustme
 
+from edge0 import __version__
 from tests.support import tiny_models
 from tests.support.serving import serve
 
@@ -60,18 +61,45 @@ def test_a_piped_chat_answers_each_line(edge0, server):
     assert first == reset < second == undone
 
 
+def test_chat_keeps_unknown_commands_from_the_model(edge0, server):
+    script = "/rest\n/model big\n/etc/hosts is empty\n /no_think\n"
+    done = edge0("chat", "--server", server, stdin=script)
+    assert (done.returncode, done.stdout) == (0, ANSWER * 2)
+    assert re.findall(r"'(.*)' is no command", done.stderr) == ["/rest", "/model big"]
+
+
+def test_version(edge0):
+    assert edge0("--version").stdout == f"edge0 {__version__}\n"
+
+
+def test_load_options_that_a_server_ignores_are_named(edge0, server):
+    done = edge0("run", "Hi", "--server", server, "--context", 99)
+    assert done.stdout == ANSWER
+    assert "ignoring --context" in done.stderr
+
+
 @pytest.mark.parametrize(
     ("arguments", "code", "cause"),
     [
         ("run Hi --model absent.gguf", 1, "absent.gguf"),
         ("run Hi --model cut.gguf", 1, "cut.gguf"),
         ("run Hi --model alien.gguf", 1, "alien"),
-        ("run Hi --model greeter.gguf --temperature nan", 1, "temperature"),
-        ("run Hi --model greeter.gguf --memory-budget 1KiB", 1, "budget"),
+        ("run Hi --model greeter.gguf --temperature nan", 1, "--temperature"),
+        ("run Hi --model greeter.gguf --memory-budget 1KiB", 1, "--memory-budget"),
         ("run Hi --model greeter.gguf --device CUDA7", 1, "CUDA7"),
         ("run Hi --memory-budget lots", 2, "600MiB"),
         ("run --file absent.txt", 1, "absent.txt"),
         ("run", 1, "no prompt"),
+        ("run Hi --model greeter.gguf --top-p 7", 1, "--top-p must be"),
+        ("run Hi --model greeter.gguf --context 8", 1, "--context"),
+        ("run Hi --model greeter.gguf --regex (", 1, "--regex"),
+        ("run Hi --logit-bias yes", 1, "42=-5"),
+        ("run Hi --regex a --grammar g", 1, "only one of"),
+        ("run Hi --system a --system-file b", 1, "not both"),
+        ("run Hi --colour", 2, "`edge0 run --help`"),
+        ("run --batch - --parallel 0", 1, "--parallel"),
+        ("models remove greeter.gguf --cache-dir .", 1, "`edge0 models list`"),
+        ("models load greeter --server unix:absent", 1, "`edge0 serve`"),
         ("inspect greeter.gguf --memory-budget 1KiB", 1, "--memory-budget"),
         ("health --server unix:absent", 1, "unix:absent"),
     ],

@@ -87,6 +87,20 @@ def test_ctrl_c_ends_run(endless_model):
         assert screen.process.wait() == 130
 
 
+def test_a_batch_shows_its_progress(server, tmp_path):
+    (tmp_path / "batch").write_text('"one"\n"two"\n')
+    with terminal("run", "--batch", tmp_path / "batch", "--server", server) as screen:
+        assert "] 1/2" in screen.read_past("2 answered")
+
+
+def test_ctrl_c_ends_a_batch(endless_model, tmp_path):
+    (tmp_path / "batch").write_text('{"prompt": "go", "max_tokens": 1}\n' + '"go"\n' * 9)
+    with terminal("run", "--batch", tmp_path / "batch", "--model", endless_model) as screen:
+        screen.read_past("] 1/10")
+        screen.process.send_signal(signal.SIGINT)
+        assert screen.process.wait() == 130
+
+
 def test_watch_follows_the_server(edge0, server):
     with terminal("status", "--watch", "--server", server) as screen:
         screen.read_past("0 run")

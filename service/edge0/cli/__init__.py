@@ -4,11 +4,14 @@ import io
 import os
 import signal
 import sys
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
+from edge0 import __version__
 from edge0.cli import bench, chat, health, info, inspect, pull, run, serve, status
+from edge0.cli.mends import explain
+from edge0.cli.models import models
 from edge0.cli.terminal import complain
 from edge0.errors import Edge0Error
 
@@ -31,6 +34,22 @@ for _command in (
     bench.bench,
 ):
     app.command()(_command)
+app.add_typer(models, name="models")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"edge0 {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _own_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Holds the options that come before a command."""
 
 
 def main() -> NoReturn:
@@ -41,8 +60,11 @@ def main() -> NoReturn:
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="edge0", standalone_mode=False))
     except typer.TyperException as error:
-        complain(error.format_message())
+        usage = getattr(error, "ctx", None)
+        complain(
+            error.format_message() + (f" (see `{usage.command_path} --help`)" if usage else "")
+        )
         sys.exit(error.exit_code)
     except (Edge0Error, OSError) as error:
-        complain(str(error))
+        complain(explain(error) if isinstance(error, Edge0Error) else str(error))
         sys.exit(1)

@@ -2,8 +2,8 @@
 
 import sys
 
-from edge0.cli.terminal import ERASE_LINE, bar, is_terminal, note, plain
-from edge0_client import Chat
+from edge0.cli.terminal import bar, erase_line, is_terminal, note, plain
+from edge0_client import Chat, ParseError
 from edge0_client import edge0_pb2 as pb
 
 _CUT_SHORT = {
@@ -23,6 +23,18 @@ def print_answer(chat: Chat, prompt: str) -> None:
     finally:
         screen.end_line()
     note(speed_line(turn.result))
+    check_complete(turn.result)
+
+
+def check_complete(result: pb.GenerationResult) -> None:
+    """Prose that is cut is still of use, but a script would take half a value for a whole one."""
+    constraint = result.configuration.WhichOneof("constraint")
+    if constraint and result.stop_reason in _CUT_SHORT:
+        limit = "max_tokens" if result.stop_reason == pb.STOP_REASON_LENGTH else "context"
+        message = f"{limit} cut the answer before it was whole; raise it, or ask for less"
+        raise ParseError(message, limit, result)
+    if constraint == "json_schema" and result.stop_reason == pb.STOP_REASON_STOP_STRING:
+        raise ParseError("stop cut the answer before it was whole; leave it out", "stop", result)
 
 
 def speed_line(result: pb.GenerationResult) -> str:
@@ -50,7 +62,7 @@ class _Screen:
         if progress.pending_tokens:
             done, total = progress.input_tokens - progress.pending_tokens, progress.input_tokens
             self._showing_progress = True
-            sys.stderr.write(ERASE_LINE)
+            erase_line()
             note(f"reading {bar(done, total)} {done}/{total}", end="")
 
     def output(self, event: pb.OutputEvent) -> None:
@@ -65,7 +77,7 @@ class _Screen:
 
     def end_line(self) -> None:
         if self._showing_progress:
-            print(ERASE_LINE, end="", file=sys.stderr, flush=True)
+            erase_line()
         if self._in_line:
             print(
                 file=sys.stdout if self._kind == pb.OUTPUT_KIND_ANSWER else sys.stderr, flush=True

@@ -1,39 +1,43 @@
 """`edge0 chat`"""
 
-import io
+import re
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from edge0.cli.answer_options import AnswerOptions, SystemOptions
 from edge0.cli.connection import Connection, ServedModel
 from edge0.cli.grouping import grouped
-from edge0.cli.options import AnswerOptions, LoadOptions, System
+from edge0.cli.mends import explain
+from edge0.cli.options import LoadOptions
+from edge0.cli.reading import STDIN, read_lines
 from edge0.cli.terminal import complain, note
 
 if TYPE_CHECKING:
     from edge0_client import Chat
 
 _HELP = "/reset starts over, /undo drops the last exchange, /exit or Ctrl-D leaves."
+_COMMAND = re.compile(r"/[\w?-]*(\s|$)")  # but not a path such as /etc/hosts
 
 
 @grouped
 def chat(
+    instructions: SystemOptions,
     answer: AnswerOptions,
     load: LoadOptions,
     connection: Connection,
     model: ServedModel = None,
-    system: System = None,
 ) -> None:
     """Hold a conversation."""
     from edge0_client import Edge0Error
 
-    settings, typed = answer.settings(), sys.stdin.isatty()
+    system, settings, typed = instructions.text(), answer.settings(), sys.stdin.isatty()
     with connection.open_model(model, load) as (client, name):
         conversation = client.chat(system, model=name, **settings)
         if typed:
             served = client.query_model(name)
             note(f"{served.name}, with a context of {served.context} tokens\n{_HELP}")
-        for line in _typed_lines() if typed else _piped_lines():
+        for line in _typed_lines() if typed else read_lines(STDIN):
             if line.strip() == "/exit":
                 break
             try:
@@ -42,7 +46,7 @@ def chat(
                 if not typed:
                     raise
                 if isinstance(error, Edge0Error):
-                    complain(error.message)
+                    complain(explain(error))
 
 
 def _respond(conversation: "Chat", line: str) -> None:
@@ -58,6 +62,8 @@ def _respond(conversation: "Chat", line: str) -> None:
         case "/undo":
             if len(conversation.messages) >= 2:
                 del conversation.messages[-2:]
+        case _ if _COMMAND.match(line):
+            complain(f"{line[:40]!r} is no command; to send it, put a space first. {_HELP}")
         case _:
             print_answer(conversation, line)
 
@@ -76,8 +82,3 @@ def _typed_lines() -> Iterator[str]:
         except EOFError:
             note("")
             return
-
-
-def _piped_lines() -> Iterator[str]:
-    for line in io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig", errors="surrogateescape"):
-        yield line.rstrip("\n")

@@ -10,7 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from edge0.cli.download import local_model
-from edge0.cli.options import LoadOptions, option, read_key
+from edge0.cli.mends import explain
+from edge0.cli.options import LoadOptions, option, with_default
+from edge0.cli.reading import read_key
+from edge0.cli.terminal import complain
 
 if TYPE_CHECKING:
     from edge0_client import Client
@@ -22,8 +25,10 @@ ServedModel = Annotated[
     typer.Option(
         "--model",
         metavar="MODEL",
-        help="A GGUF file, a model's folder or a hub name; by default granite 3.1 1B. "
-        "With --server, the name of a loaded model.",
+        help=with_default(
+            "A GGUF file, a model's folder or a hub name. With --server, a loaded model's name.",
+            "granite 3.1 1B, or the server's only model",
+        ),
     ),
 ]
 
@@ -52,13 +57,15 @@ class Connection:
             with Client(address, api_key=key, tls=tls, timeout=timeout) as client:
                 yield client
         except Edge0Error as error:
-            raise typer.TyperException(error.message) from error
+            raise typer.TyperException(explain(error)) from error
 
     @contextmanager
     def open_model(self, model: str | None, load: LoadOptions) -> Iterator[tuple["Client", str]]:
         """A client and the name to ask it for. Without --server, starts a private server."""
         with ExitStack() as stack:
             if self.server:
+                if ignored := load.typed():
+                    complain(f"the server has its own settings; ignoring {', '.join(ignored)}")
                 yield stack.enter_context(self.open()), model or ""
             else:
                 address = stack.enter_context(_private_server(model, load))

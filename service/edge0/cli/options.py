@@ -1,11 +1,11 @@
 """Options that several commands share, and the reading of their values."""
 
-import dataclasses
+import os
 import re
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,16 +13,25 @@ from edge0.errors import InvalidArgumentError
 
 if TYPE_CHECKING:
     from edge0.engine import RuntimeOptions
-    from edge0_client import TurnOptions
 
-_MAX_TEXT = 16 << 20
 _SIZE = re.compile(r"(\d{1,19}(?:\.\d{1,9})?) ?(?:([kmgt])(i?))?b?", re.ASCII | re.IGNORECASE)
 
 
-def option(name: str, help: str, **details: Any) -> Any:
+def option(name: str, help: str, default: str = "", **details: Any) -> Any:
     """`--some-name`, which can also be given as EDGE0_SOME_NAME."""
-    variable = "EDGE0_" + name.upper().replace("-", "_")
-    return typer.Option(f"--{name}", help=help, envvar=variable, show_envvar=False, **details)
+    help = with_default(help, default) if default else help
+    return typer.Option(
+        f"--{name}", help=help, envvar=_variable(name), show_envvar=False, **details
+    )
+
+
+def with_default(help: str, default: str) -> str:
+    """For a default that the engine applies, since importing that would slow every command."""
+    return f"{help}  [default: {default}]"
+
+
+def _variable(name: str) -> str:
+    return "EDGE0_" + name.upper().replace("-", "_")
 
 
 def parse_size(text: str) -> int:
@@ -33,60 +42,69 @@ def parse_size(text: str) -> int:
     return int(Decimal(match[1]) * (1024 if match[3] else 1000) ** power)
 
 
-def read_text(path: Path) -> str:
-    """A file, or stdin for "-", without a byte-order mark, CRLF or trailing newlines."""
-    piped = str(path) == "-"
-    name = "stdin" if piped else path
-    try:
-        with open(0 if piped else path, encoding="utf-8-sig", closefd=not piped) as file:
-            text = file.read(_MAX_TEXT + 1)
-    except OSError as error:
-        raise InvalidArgumentError(f"cannot read {name}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise InvalidArgumentError(f"{name} is not UTF-8 text; save it as UTF-8") from error
-    if len(text) > _MAX_TEXT:
-        raise InvalidArgumentError(f"{name} has more than {_MAX_TEXT:,} characters; shorten it")
-    return text.rstrip("\n")
-
-
-def read_key(path: Path) -> str:
-    key = read_text(path).strip()
-    if not (key and key.isascii() and key.isprintable()):
-        raise InvalidArgumentError(f"{path} must hold an API key: one line of printable ASCII")
-    return key
-
-
 Model = Annotated[
     str,
     typer.Argument(metavar="MODEL", help="A GGUF file, a model's folder, or a hub name."),
 ]
-CacheDir = Annotated[Path | None, option("cache-dir", "Where pulled models are kept.")]
+CacheDir = Annotated[
+    Path | None, option("cache-dir", "Where pulled models are kept.", "~/.cache/edge0/models")
+]
 
 
 @dataclass(frozen=True)
-class LoadOptions:
-    """How models are loaded and run. The engine checks the values and has the defaults."""
+class ModelOptions:
+    """How one model is loaded. The engine checks the values and has the defaults."""
 
-    device: Annotated[str | None, option("device", "A device from `edge0 info`.")] = None
-    prefill_device: Annotated[str | None, option("prefill-device", "A device for input.")] = None
-    threads: Annotated[int | None, option("threads", "Threads that generate.")] = None
-    prefill_threads: Annotated[int | None, option("prefill-threads", "Threads for input.")] = None
+    device: Annotated[str | None, option("device", "A device from `edge0 info`.", "CPU")] = None
+    prefill_device: Annotated[
+        str | None, option("prefill-device", "A device for input.", "as --device")
+    ] = None
+    context: Annotated[
+        int | None, option("context", "The most tokens in a conversation.", "from the budget")
+    ] = None
+    prefill_chunk: Annotated[
+        int | None, option("prefill-chunk", "Input tokens a step.", "512, if that fits")
+    ] = None
+    model_option: Annotated[
+        list[str] | None,
+        option(
+            "model-option",
+            "experts, expert_slots, expert_read or kernels; repeatable.",
+            metavar="K=V",
+        ),
+    ] = None
+
+    def overrides(self) -> dict[str, Any]:
+        return {
+            "device": self.device,
+            "prefill_device": self.prefill_device,
+            "context": self.context,
+            "prefill_chunk": self.prefill_chunk,
+            "model_options": dict(map(_key_and_value, self.model_option or ())),
+        }
+
+
+@dataclass(frozen=True)
+class LoadOptions(ModelOptions):
+    """How a runtime of our own loads and runs its models."""
+
+    threads: Annotated[
+        int | None, option("threads", "Threads that generate.", "the physical cores")
+    ] = None
+    prefill_threads: Annotated[
+        int | None, option("prefill-threads", "Threads for input.", "as --threads")
+    ] = None
     memory_budget: Annotated[
         int | None,
         option(
             "memory-budget",
             "The most memory to use: 600MiB, 2GB.",
+            "what is available",
             parser=parse_size,
             metavar="SIZE",
         ),
     ] = None
-    context: Annotated[int | None, option("context", "The most tokens in a conversation.")] = None
-    prefill_chunk: Annotated[int | None, option("prefill-chunk", "Input tokens a step.")] = None
-    model_option: Annotated[
-        list[str] | None,
-        option("model-option", "experts, expert_slots or expert_read; repeatable.", metavar="K=V"),
-    ] = None
-    parallel: Annotated[int | None, option("parallel", "Turns that run at once.")] = None
+    parallel: Annotated[int | None, option("parallel", "Turns that run at once.", "1")] = None
     cache_dir: CacheDir = None
 
     def runtime_options(self) -> "RuntimeOptions":
@@ -100,14 +118,13 @@ class LoadOptions:
             prefill_threads=self.prefill_threads,
             parallel=self.parallel,
             cache_dir=self.cache_dir,
-            load_defaults=LoadOverrides(
-                device=self.device,
-                prefill_device=self.prefill_device,
-                context=self.context,
-                prefill_chunk=self.prefill_chunk,
-                model_options=dict(map(_key_and_value, self.model_option or ())),
-            ),
+            load_defaults=LoadOverrides(**self.overrides()),
         )
+
+    def typed(self) -> list[str]:
+        """The options that were given, apart from those that the environment sets."""
+        given = [name for name, value in vars(self).items() if value not in (None, False, [])]
+        return [f"--{n.replace('_', '-')}" for n in given if _variable(n) not in os.environ]
 
 
 def _key_and_value(entry: str) -> tuple[str, str]:
@@ -117,33 +134,3 @@ def _key_and_value(entry: str) -> tuple[str, str]:
             f"--model-option takes K=V, such as experts=slots, not {entry!r}"
         )
     return key, value
-
-
-@dataclass(frozen=True)
-class AnswerOptions:
-    """The settings of an answer, by the client's names for them."""
-
-    temperature: Annotated[float | None, typer.Option(help="0 takes the likeliest token.")] = None
-    top_k: Annotated[int | None, typer.Option(help="Draw from this many tokens.")] = None
-    top_p: Annotated[float | None, typer.Option(help="Draw from this much probability.")] = None
-    min_p: Annotated[float | None, typer.Option(help="Drop tokens far below the best.")] = None
-    repetition_penalty: Annotated[float | None, typer.Option(help="1 is none.")] = None
-    seed: Annotated[int | None, typer.Option(help="Makes the answer repeatable.")] = None
-    max_tokens: Annotated[int | None, typer.Option(help="The longest answer.")] = None
-    stop: Annotated[list[str] | None, typer.Option(help="Ends the answer; repeatable.")] = None
-    thinking: Annotated[bool | None, typer.Option(help="Reason before answering.")] = None
-    thinking_budget: Annotated[int | None, typer.Option(help="The longest reasoning.")] = None
-    regex: Annotated[str | None, typer.Option(help="A pattern that the answer matches.")] = None
-    json_schema: Annotated[
-        Path | None, typer.Option(help="A file with a JSON Schema that the answer fits.")
-    ] = None
-
-    def settings(self) -> "TurnOptions":
-        if self.regex is not None and self.json_schema:
-            raise InvalidArgumentError("give --regex or --json-schema, not both")
-        settings = dataclasses.asdict(self)
-        settings["json_schema"] = self.json_schema and read_text(self.json_schema)
-        return cast("TurnOptions", settings)
-
-
-System = Annotated[str | None, typer.Option(help="Instructions to the model.")]

@@ -1,45 +1,87 @@
 """`edge0 run`"""
 
-import sys
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from edge0.cli.answer_options import AnswerOptions, SystemOptions
 from edge0.cli.connection import Connection, ServedModel
 from edge0.cli.grouping import grouped
-from edge0.cli.options import AnswerOptions, LoadOptions, System, read_text
+from edge0.cli.options import LoadOptions, with_default
+from edge0.cli.prompt import PromptOptions
+from edge0.cli.reading import read_lines
 from edge0.errors import InvalidArgumentError
 
-_STDIN = Path("-")
+if TYPE_CHECKING:
+    from edge0_client import Chat
+
+_BATCH_PARALLEL = 4  # each turn at once takes a session's memory
 
 
 @grouped
 def run(
+    question: PromptOptions,
+    instructions: SystemOptions,
     answer: AnswerOptions,
     load: LoadOptions,
     connection: Connection,
-    prompt: Annotated[
-        str | None, typer.Argument(metavar="PROMPT", help="Read from stdin if not given.")
-    ] = None,
-    file: Annotated[
-        Path | None, typer.Option("--file", "-f", help="Text to follow the prompt; - is stdin.")
-    ] = None,
     model: ServedModel = None,
-    system: System = None,
+    json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    batch: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help=f"Answer a file of JSON lines, {_BATCH_PARALLEL} at once unless --parallel or "
+            "--server sets that; - is stdin.",
+        ),
+    ] = None,
+    logprobs: Annotated[
+        bool, typer.Option("--logprobs", help="Add each token's log probability; implies --json.")
+    ] = False,
+    top_logprobs: Annotated[
+        int | None, typer.Option(help=with_default("Add this many alternatives to each.", "0"))
+    ] = None,
 ) -> None:
-    """Stream one answer."""
-    text, settings = _read_prompt(prompt, file), answer.settings()
-    from edge0.cli.answer import print_answer
+    """Stream one answer, or answer a batch."""
+    system, settings = instructions.text(), answer.settings()
+    settings["logprobs"], settings["top_logprobs"] = logprobs or None, top_logprobs
+    if batch:
+        from edge0.cli.batch import Batch
 
-    with connection.open_model(model, load) as (client, name):
-        print_answer(client.chat(system, model=name, **settings), text)
+        preface, lines = question.named_text(), _numbered_lines(batch)
+        parallel, load = load.parallel, _for_batch(load, connection, len(lines))
+        with connection.open_model(model, load) as (client, name):
+            Batch(client, name, system, preface, settings).run(lines, parallel)
+        return
 
-
-def _read_prompt(prompt: str | None, file: Path | None) -> str:
-    if prompt == "-" or (prompt is None and not sys.stdin.isatty() and not file):
-        prompt = read_text(_STDIN)
-    text = "\n\n".join(filter(None, [prompt, read_text(file) if file else None]))
+    text = question.text()
     if not text.strip():
         raise InvalidArgumentError("there is no prompt; give one as an argument, --file or stdin")
-    return text
+    from edge0.cli.answer import print_answer
+
+    show = _print_result if json or logprobs or top_logprobs else print_answer
+    with connection.open_model(model, load) as (client, name):
+        show(client.chat(system, model=name, **settings), text)
+
+
+def _print_result(chat: "Chat", prompt: str) -> None:
+    from edge0.cli.outcome import run_turn
+
+    outcome = run_turn(chat, prompt)
+    print(outcome.as_json())
+    if outcome.error:
+        raise outcome.error
+
+
+def _numbered_lines(path: Path) -> dict[int, str]:
+    return {number: line for number, line in enumerate(read_lines(path), 1) if line.strip()}
+
+
+def _for_batch(load: LoadOptions, connection: Connection, requests: int) -> LoadOptions:
+    if load.parallel is not None and load.parallel < 1:
+        raise InvalidArgumentError("--parallel must be 1 or more")
+    if connection.server:
+        return replace(load, parallel=None)  # it counts our calls, and not the server's turns
+    return replace(load, parallel=load.parallel or min(requests, _BATCH_PARALLEL) or 1)

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from edge0.cli.grouping import grouped
-from edge0.cli.options import LoadOptions, option, parse_size, read_key
+from edge0.cli.options import LoadOptions, option, parse_size
+from edge0.cli.reading import read_key
 
 if TYPE_CHECKING:
     from edge0.server import ServerOptions
@@ -48,22 +49,26 @@ class ServeOptions:
         str | None, option("metrics-listen", "Serve Prometheus metrics on HOST:PORT.")
     ] = None
     write_timeout: Annotated[
-        float | None, option("write-timeout", "Seconds that a reader may stall.")
+        float | None, option("write-timeout", "Seconds that a reader may stall.", "30")
     ] = None
     stream_interval: Annotated[
-        float | None, option("stream-interval", "Seconds to gather text between messages.")
+        float | None, option("stream-interval", "Seconds to gather text between messages.", "0.04")
     ] = None
     session_idle_timeout: Annotated[
         float, option("session-idle-timeout", "Seconds until an idle session is released.")
     ] = 1800
     drain_timeout: Annotated[
-        float | None, option("drain-timeout", "Seconds for turns to end at shutdown.")
+        float | None, option("drain-timeout", "Seconds for turns to end at shutdown.", "8")
     ] = None
-    max_sessions: Annotated[int | None, option("max-sessions", "The most named sessions.")] = None
-    max_queue: Annotated[int | None, option("max-queue", "The most calls that wait.")] = None
+    max_sessions: Annotated[
+        int | None, option("max-sessions", "The most named sessions.", "64")
+    ] = None
+    max_queue: Annotated[int | None, option("max-queue", "The most calls that wait.", "64")] = None
     max_request_bytes: Annotated[
         int | None,
-        option("max-request-bytes", "The largest request.", parser=parse_size, metavar="SIZE"),
+        option(
+            "max-request-bytes", "The largest request.", "16MiB", parser=parse_size, metavar="SIZE"
+        ),
     ] = None
 
     def server_options(self, load: LoadOptions) -> "ServerOptions":

@@ -23,7 +23,8 @@ def status(
     json: Annotated[bool, typer.Option("--json", help="One line of JSON a reading.")] = False,
 ) -> None:
     """Show a server's memory, models and progress."""
-    from edge0.cli.status_view import as_json, as_text
+    from edge0.cli.json_output import as_json
+    from edge0.cli.status_view import as_text
 
     render = as_json if json else as_text
     with connection.open(QUERY_SECONDS) as client:

@@ -1,22 +1,11 @@
-"""A server's status, as text for people and as JSON for programs."""
+"""A server's status, as text for people."""
 
-import json
 from collections.abc import Iterator
-
-from google.protobuf.json_format import MessageToDict
 
 from edge0.cli.terminal import bar, size, table
 from edge0_client import edge0_pb2 as pb
 
 Row = tuple[str, ...]
-
-
-def as_json(status: pb.StatusResponse) -> str:
-    return json.dumps(
-        MessageToDict(
-            status, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
-        )
-    )
 
 
 def as_text(status: pb.StatusResponse) -> str:

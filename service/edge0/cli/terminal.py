@@ -30,6 +30,12 @@ def note(text: str, end: str = "\n") -> None:
     print(text, end=end, file=sys.stderr, flush=True)
 
 
+def erase_line() -> None:
+    """Takes a progress bar off the terminal."""
+    if is_terminal(sys.stderr):
+        print(ERASE_LINE, end="", file=sys.stderr, flush=True)
+
+
 def complain(message: str) -> None:
     print("edge0:", plain(" ".join(message.split())), file=sys.stderr)
 
