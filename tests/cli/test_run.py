@@ -40,6 +40,11 @@ def test_every_file_and_the_pipe_are_read(tokens, tmp_path):
     assert tokens("Why?", "-f", "-", "-f", "b", stdin="first") == whole
 
 
+def test_an_empty_file_gets_a_warning(edge0, server, tmp_path):
+    (tmp_path / "log").touch()
+    assert "log is empty" in edge0("run", "Why?", "-f", "log", "--server", server).stderr
+
+
 def test_a_system_file_is_the_system_message(tokens, tmp_path):
     (tmp_path / "rules").write_text("Be brief.\n")
     assert tokens("Hi", "--system-file", "rules") == tokens("Hi", "--system", "Be brief.")

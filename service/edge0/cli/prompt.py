@@ -34,7 +34,7 @@ class PromptOptions:
     def named_text(self) -> str:
         """The argument and the files."""
         prompt = read_text(STDIN) if self.prompt == "-" else self.prompt
-        return joined(prompt, *map(read_text, self.file or ()))
+        return joined(prompt, *map(_read_file, self.file or ()))
 
     def text(self) -> str:
         named = self.named_text()
@@ -43,16 +43,22 @@ class PromptOptions:
         if self.file or (self.prompt is not None and _is_partly_read()):
             # In a loop, stdin is the list that the loop goes through.
             if _has_unread_bytes():
-                complain("stdin was not read; add --file - to read it, or --no-stdin to hush this")
+                complain("stdin was not read; add --file - to read it, or --no-stdin to leave it")
             return named
         if self.prompt is None or _speaks():
             return joined(named, read_text(STDIN))
-        complain(f"stdin was silent for {_SILENCE_SECONDS} s, so it is left out; --file - waits on")
+        complain(f"stdin is left out after {_SILENCE_SECONDS} s of silence; add --file - to wait")
         return named
 
 
 def joined(*texts: str | None) -> str:
     return "\n\n".join(filter(None, texts))
+
+
+def _read_file(path: Path) -> str:
+    if not (text := read_text(path)):
+        complain(f"--file {path} is empty")
+    return text
 
 
 def _is_partly_read() -> bool:
