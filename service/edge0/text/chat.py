@@ -41,11 +41,11 @@ class Chat:
             raise no_tools("input.tools")
         markup = self._template.render(input.messages, toolset, thinking, date)
 
-        state, opening = Thinking.OFF, ""
+        state = Thinking.OFF
         tag = _ENDS_IN_THINK_TAG.search(markup[-32:])
         if tag and tag[1] == THINK_OPEN:
             if thinking:
-                state, opening = Thinking.OPEN, tag[0]
+                state = Thinking.OPEN
             else:  # the template has no switch
                 markup += f"\n{THINK_CLOSE}\n\n"
         elif thinking and self.thinking_supported and not tag:
@@ -55,7 +55,7 @@ class Chat:
         if not tokens:
             raise InvalidArgumentError("the input renders as an empty prompt", "input.messages")
         text = self._tokenizer.unescape(markup)
-        return Prompt(text, tokens, self._branch_points(tokens), state, opening, toolset)
+        return Prompt(text, tokens, self._branch_points(tokens), state, toolset)
 
     def _branch_points(self, tokens: list[int]) -> list[int]:
         """The headers that follow the first and the last message."""

@@ -12,5 +12,4 @@ class Prompt:
     tokens: list[int]
     branch_points: list[int]  # positions from which later turns are likely to differ
     thinking: Thinking
-    opening: str  # the start of the reasoning block, if the prompt ends with it
     toolset: Toolset

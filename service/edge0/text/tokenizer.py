@@ -9,7 +9,7 @@ import re
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
-from itertools import chain, groupby
+from itertools import chain
 from typing import Any, Self
 
 import tokenizers
@@ -134,15 +134,6 @@ class Tokenizer:
     def decode(self, tokens: Iterable[int]) -> str:
         text = self.join_bytes(tokens).decode(errors="replace")
         return text.removeprefix(" ") if self.adds_space else text
-
-    def decode_markup(self, tokens: Iterable[int]) -> str:
-        """Markup whose control tokens are just those among `tokens`."""
-        runs = (
-            (is_control, self.join_bytes(run).decode(errors="replace"))
-            for is_control, run in groupby(tokens, self.control_tokens.__contains__)
-        )
-        markup = "".join(text if is_control else self.escape(text) for is_control, text in runs)
-        return markup.removeprefix(" ") if self.adds_space else markup
 
     def join_bytes(self, tokens: Iterable[int]) -> bytes:
         return b"".join(map(self.token_bytes, tokens))
