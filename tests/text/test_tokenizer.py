@@ -1,12 +1,17 @@
+import json
 import random
+import subprocess
+import sys
 
 import pytest
 import tokenizers
 from tokenizers import decoders, models, pre_tokenizers, trainers
 
+import edge0
 from edge0.errors import AssetInvalidError, IncompatibleError, InvalidArgumentError
 from edge0.text import Tokenizer
-from tests.text.toy import Toy, metadata
+from tests.support import tiny_models
+from tests.text.toy import Toy, metadata, user
 
 WORDS = [
     "the",
@@ -90,6 +95,67 @@ def test_sentencepiece_merges_by_score_and_falls_back_to_bytes():
     assert tokenizer.decode(tokens) == "ab aé"
 
 
+def sentencepiece(controls, words):
+    pieces = [*controls, *words]
+    tokenizer = Tokenizer.from_metadata(
+        {
+            "tokenizer.ggml.model": "llama",
+            "tokenizer.ggml.tokens": pieces,
+            "tokenizer.ggml.token_type": [3] * len(controls) + [1] * len(words),
+            "tokenizer.ggml.scores": [0] * len(pieces),
+        }
+    )
+    return lambda text, special=True: [pieces[token] for token in tokenizer.encode(text, special)]
+
+
+@pytest.mark.parametrize(
+    ("controls", "text", "expected"),
+    [
+        (["<s>", "[INST]"], "<s>[INST] a<s>a", ["<s>", "[INST]", "▁a", "<s>", "a"]),
+        (["<s>"], "<s> a<s>a", ["<s>", "▁a", "<s>", "▁a"]),
+        (["<s>"], " a", ["▁", "▁a"]),
+    ],
+)
+def test_sentencepiece_puts_no_stray_space_after_a_control_token(controls, text, expected):
+    assert sentencepiece(controls, ["▁", "0", "a", "▁a"])(text) == expected
+
+
+def test_sentencepiece_merges_no_text_into_a_control_token():
+    split = sentencepiece(["<s>"], ["▁", "0", "<", "s", ">", "<s"])
+    assert split("<s>", special=False) == ["▁", "<s", ">"]
+
+
+@pytest.mark.parametrize(
+    ("pre", "composes"),
+    [("qwen2", True), ("qwen35", True), ("deepseek-r1-qwen", True), ("llama-bpe", False)],
+)
+def test_only_qwen_vocabularies_compose_text(pre, composes):
+    tokenizer = Tokenizer.from_metadata(metadata(pre=pre))
+    assert tokenizer.decode(tokenizer.encode("e\u0301")) == ("\u00e9" if composes else "e\u0301")
+
+
+def test_dropout_in_a_published_tokenizer_does_not_make_tokens_random():
+    reference, text = trained("bytes"), prose(1, 500)
+    document = json.loads(reference.to_str())
+    document["model"]["dropout"] = 0.5
+    tokenizer = Tokenizer.from_metadata({"tokenizer.huggingface.json": json.dumps(document)})
+    assert tokenizer.encode(text) == reference.encode(text).ids
+
+
+def test_new_words_leave_nothing_in_memory():
+    script = """
+import random, psutil
+from tests.text.toy import Toy
+tokenizer, rng = Toy().tokenizer, random.Random(0)
+def encode():
+    tokenizer.encode(" ".join("".join(rng.choices("abcdef", k=200)) for _ in range(10)))
+    return psutil.Process().memory_info().rss
+before = encode()
+print(max(encode() for _ in range(1000)) - before)
+"""
+    assert int(subprocess.check_output([sys.executable, "-c", script])) < 8 << 20
+
+
 def test_repeated_and_padding_entries_keep_every_id_in_place():
     source = metadata(words=["hi", "hi", "[PAD]"])
     source["tokenizer.ggml.token_type"][258] = 5
@@ -100,9 +166,39 @@ def test_repeated_and_padding_entries_keep_every_id_in_place():
 
 
 def test_end_tokens_are_the_listed_ones_or_else_the_usual_ones():
-    source = metadata(eos_token_id=7)
+    source = metadata("", eos_token_id=7)
     assert Tokenizer.from_metadata(source).end_tokens == {7, 257}
     assert Tokenizer.from_metadata(source | {"edge0.end_token_ids": [7, 9]}).end_tokens == {7, 9}
+
+
+def test_a_fine_tuned_checkpoint_stops_where_its_template_ends_a_turn(tmp_path):
+    from edge0.assets.conversion import convert
+
+    base_end = tiny_models.END_TOKEN - 2
+    folder = tiny_models.checkpoint("llama", tmp_path / "checkpoint", eos_token_id=base_end)
+    (folder / "tokenizer_config.json").write_text('{"eos_token": "<|endoftext|>"}')
+    settings = edge0.GenerationOverrides(max_tokens=5, logit_bias={tiny_models.END_TOKEN: 100})
+    with edge0.Runtime(edge0.RuntimeOptions(threads=1)) as runtime:
+        runtime.load_model(convert(folder, "F32", tmp_path))
+        result = runtime.generate([user("Hi")], settings)
+    assert result.stop_reason is edge0.StopReason.END_OF_GENERATION
+
+
+@pytest.mark.parametrize(
+    ("reply", "ends"),
+    [
+        ("{{ reply.content }}<code>\n<|im_end|>", True),
+        ("{{ reply.content }}\n<code>", True),
+        ("{{ reply.content }} and <code>", False),
+        ("{{ reply.content }}<code><|im_end|>", False),
+        ("{{ reply.reasoning_content }}<code>{{ reply.content }}<code>", False),
+        ("<code>", False),
+        ("{{ raise_exception('no') }}", False),
+    ],
+)
+def test_a_marker_ends_turns_only_if_it_closes_the_whole_reply(reply, ends):
+    toy = Toy("{% set reply = messages[-1] %}" + reply)
+    assert toy.tokenizer.end_tokens - {toy.end} == ({toy.ids[b"<code>"]} if ends else set())
 
 
 @pytest.mark.parametrize(

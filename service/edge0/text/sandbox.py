@@ -8,7 +8,7 @@ import json
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
-from functools import wraps
+from functools import lru_cache, wraps
 from typing import Any, NoReturn
 
 from jinja2 import TemplateError, nodes
@@ -16,11 +16,12 @@ from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension, loopcontrols
 from jinja2.filters import do_indent
 from jinja2.parser import Parser
-from jinja2.runtime import Context
+from jinja2.runtime import Context, Macro
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 from jinja2.visitor import NodeTransformer
 
+_LONGEST_SOURCE = 1 << 17
 _CPU_SECONDS = 5.0
 _SPARE_CHARACTERS = 1 << 20  # for the template's own text
 _OUTPUT_GROWTH = 8  # times the input's size: indented JSON is the worst honest case
@@ -64,14 +65,40 @@ class Template:
 
     def render(self, variables: Mapping[str, object]) -> str:
         limit = _SPARE_CHARACTERS + _OUTPUT_GROWTH * _size(variables)
+        context = self._template.new_context(dict(variables))
         token = _budget.set(_Budget(_WORK_GROWTH * limit))
         try:
-            output = self._template.render(variables)
+            return _join_within(limit, self._template.root_render_func(context))
         finally:
             _budget.reset(token)
-        if len(output) > limit:
+            _take_apart(context)
+
+
+def compile_template(source: object) -> Template:
+    if not isinstance(source, str) or len(source) > _LONGEST_SOURCE:
+        raise SecurityError(f"it must be text of at most {_LONGEST_SOURCE} characters")
+    return _compile(source)
+
+
+_compile = lru_cache(maxsize=1)(Template)  # a model's tokenizer and its chat both ask for it
+
+
+def _join_within(limit: int, parts: Iterable[str]) -> str:
+    output = []
+    for part in parts:
+        limit -= len(part)
+        if limit < 0:
             raise SecurityError("its output is too long")
-        return output
+        output.append(part)
+    return "".join(output)
+
+
+def _take_apart(context: Context) -> None:
+    """Macros and their context refer to each other, and would keep the conversation in memory."""
+    for value in context.vars.values():
+        if isinstance(value, Macro):
+            vars(value).clear()
+    context.vars.clear()
 
 
 def _size(value: object) -> int:

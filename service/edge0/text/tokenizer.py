@@ -19,12 +19,13 @@ from edge0.errors import (
     AssetInvalidError,
     CapacityExceededError,
     Edge0Error,
-    IncompatibleError,
     InvalidArgumentError,
 )
-from edge0.text.vocabulary import SPACE_SYMBOL, build_pipeline
+from edge0.text.turn_end import find_turn_end
+from edge0.text.vocabulary import SPACE_SYMBOL, read_vocabulary
 
 _MARK = "¤"  # printable, so that it passes through a template's `string` and `tojson` as it is
+_SPACES = (" ", SPACE_SYMBOL)
 _TAG = re.compile(r"<.+>|\[.+\]")
 _BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 # llama.cpp's converter records a single end id, though chat models end turns with these too.
@@ -38,9 +39,10 @@ _WINDOW = re.compile(
 )
 _CACHED_WINDOWS = 128  # a conversation's earlier windows are the same on every turn
 _LONGEST_CACHED = 4096
-_COUNTED_EXACTLY = 1 << 18  # characters; a longer input is refused on an estimate
+COUNTED_EXACTLY = 1 << 18  # characters; a longer input is refused on an estimate
+_MOST_SHRINKAGE = 2  # templates trim text, and write JSON without its indentation
 _MOST_TOKENS = 1 << 20  # where no context bounds them; their list is outside the ledger
-_BYTES_PER_TOKEN = 512  # held for each entry of the vocabulary, with its merges and caches
+_INDEX_BYTES = 370  # for each token, in the index that the first constrained turn builds
 
 # Byte-level vocabularies spell the bytes that do not print as U+0100 and onward.
 _PRINTING = {*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)}
@@ -62,14 +64,14 @@ class Tokenizer:
             raise AssetInvalidError(f"the tokenizer is damaged: {error!s:.200}") from error
 
     def __init__(self, metadata: Mapping[str, Any]) -> None:
-        self._pipeline, self._other_pieces = build_pipeline(metadata)
-        if not isinstance(self._pipeline.model, tokenizers.models.BPE):
-            raise IncompatibleError("only byte-level and SentencePiece BPE tokenizers work")
+        vocabulary = read_vocabulary(metadata)
+        self._pipeline, self._other_pieces = vocabulary.pipeline, vocabulary.other_pieces
+        self._doubles_first_space = vocabulary.doubles_first_space
         self._byte_level = isinstance(self._pipeline.decoder, decoders.ByteLevel)
         self._added = self._pipeline.get_added_tokens_decoder()
         pieces = self._pipeline.get_vocab_size(with_added_tokens=False) + len(self._other_pieces)
         self.size: int = max(pieces, max(self._added, default=0) + 1)
-        self.memory_bytes = self.size * _BYTES_PER_TOKEN
+        self.memory_bytes = vocabulary.memory_bytes + self.size * _INDEX_BYTES
 
         # Special tokens are no part of an answer. Tags such as <think> are control tokens too.
         self.special_tokens = frozenset(id_ for id_, added in self._added.items() if added.special)
@@ -90,6 +92,11 @@ class Tokenizer:
 
         self.bos_token = self._named_token(metadata, "bos")
         self.eos_token = self._named_token(metadata, "eos")
+        self.named_tokens = {  # as templates know them
+            name: self.token_bytes(token).decode(errors="replace")
+            for name, token in (("bos_token", self.bos_token), ("eos_token", self.eos_token))
+            if token is not None
+        }
         self.adds_bos = bool(metadata.get("tokenizer.ggml.add_bos_token"))
         self.end_tokens = self._find_end_tokens(metadata)
 
@@ -105,6 +112,8 @@ class Tokenizer:
         return markup
 
     def encode(self, text: str, parse_special: bool = False) -> list[int]:
+        if len(text) > _MOST_TOKENS:
+            self.refuse_far_too_long([text], None)
         if not parse_special:
             return self.encode_markup(self.escape(text))
         for opener in self._openers:  # keeps the marks that the text itself holds
@@ -116,16 +125,23 @@ class Tokenizer:
         tokens: list[int] = []
         for end, window_tokens in self._windows(markup):
             tokens += window_tokens
-            if capacity is None and len(tokens) > _MOST_TOKENS:
-                raise InvalidArgumentError(
-                    f"the text has more than {_MOST_TOKENS} tokens; send it in parts"
-                )
-            if capacity is not None and len(tokens) > capacity:
+            if len(tokens) > (_MOST_TOKENS if capacity is None else capacity):
                 if end == len(markup):
                     raise _too_long(str(len(tokens)), capacity)
-                if len(markup) > _COUNTED_EXACTLY:
+                if len(markup) > COUNTED_EXACTLY:
                     raise _too_long(f"about {len(tokens) * len(markup) // end}", capacity)
         return tokens
+
+    def refuse_far_too_long(self, texts: Sequence[str], capacity: int | None) -> None:
+        """Refuses texts that no template could fit into `capacity`, and copies none of them."""
+        most = _MOST_TOKENS if capacity is None else capacity * _MOST_SHRINKAGE
+        length = sum(map(len, texts))
+        count = read = 0
+        for window in chain.from_iterable(map(_WINDOW.finditer, texts)):
+            count += len(_encode(self._pipeline, self.escape(window[0])))
+            read += len(window[0])
+            if count > most:
+                raise _too_long(f"about {count * length // read}", capacity)
 
     def encode_continuation(self, markup: str) -> Sequence[int]:
         """The tokens of short markup that follows other text."""
@@ -153,6 +169,8 @@ class Tokenizer:
         """Where each window ends, and its tokens."""
         for window in _WINDOW.finditer(markup):
             lead, dropped = (self._lead, self._lead_tokens) if window.start() else ("", 0)
+            if self._doubles_first_space and not window.start() and markup[0] in _SPACES:
+                lead = " "
             text = lead + window[0]
             cached = len(text) <= _LONGEST_CACHED
             tokens = self._encode_cached(text) if cached else _encode(self._pipeline, text)
@@ -186,10 +204,17 @@ class Tokenizer:
         )
         named = (self._named_token(metadata, name) for name in ("eos", "eot", "eom"))
         ids = (token for token in chain(listed, named) if isinstance(token, int))
-        return frozenset(token for token in ids if 0 <= token < self.size)
+        ends = frozenset(token for token in ids if 0 <= token < self.size)
+        template = metadata.get("tokenizer.chat_template")
+        turn_end = find_turn_end(template, self.named_tokens, self.control_tokens, ends)
+        return ends if turn_end is None else ends | {turn_end}
 
 
-def _too_long(count: str, capacity: int) -> CapacityExceededError:
+def _too_long(count: str, capacity: int | None) -> Edge0Error:
+    if capacity is None:
+        return InvalidArgumentError(
+            f"the text has more than {_MOST_TOKENS} tokens; send it in parts"
+        )
     return CapacityExceededError(
         f"the input has {count} tokens but the context holds {capacity}; "
         "shorten it, or load the model with a larger context",

@@ -1,7 +1,8 @@
 """Builds a `tokenizers` pipeline from the metadata of a GGUF file."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any
 
@@ -27,6 +28,7 @@ class Splitting:
 
     patterns: tuple[str, ...]
     whole_words: bool = False  # a word found in the vocabulary skips the merges
+    composes: bool = False  # the text is put in NFC first, which GGUF files do not record
 
 
 def _words(word: str, digits: str, symbols: str) -> str:
@@ -51,16 +53,51 @@ SPLITTINGS = {
     **dict.fromkeys(("refact", "smollm", "starcoder"), Splitting((r"\p{N}", _GPT2))),
     **dict.fromkeys(("llama-bpe", "llama-v3", "llama3"), Splitting((_LLAMA3,), whole_words=True)),
     **dict.fromkeys(("dbrx", "smaug-bpe"), Splitting((_LLAMA3,))),
-    **dict.fromkeys(("deepseek-r1-qwen", "qwen2"), Splitting((_QWEN2,))),
-    "qwen35": Splitting((_QWEN35,)),
+    **dict.fromkeys(("deepseek-r1-qwen", "qwen2"), Splitting((_QWEN2,), composes=True)),
+    "qwen35": Splitting((_QWEN35,), composes=True),
     "tekken": Splitting((_TEKKEN,), whole_words=True),
 }
 
 
-def build_pipeline(metadata: Mapping[str, Any]) -> tuple[tokenizers.Tokenizer, dict[int, str]]:
-    """The pipeline, and the pieces of the ids that it cannot hold: repeats and padding."""
+# What a tokenizer.json can say about its model, less `dropout`, which draws tokens at random.
+_BPE_OPTIONS = (
+    *("byte_fallback", "continuing_subword_prefix", "end_of_word_suffix", "fuse_unk"),
+    *("ignore_merges", "unk_token"),
+)
+
+# Bytes, as measured. The library has two hash tables of pieces and one of merges.
+_PIECE_SLOT, _MERGE_SLOT = 33, 17
+_PIECE_TEXT = 48
+# Reading the merges leaves gaps in Python's heap, which it cannot give back.
+_MERGE_GAP, _MOST_GAPS = 64, 8 << 20
+
+Merge = str | Sequence[str]  # two pieces; in a string, a space parts them
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    pipeline: tokenizers.Tokenizer
+    merge_count: int
+    other_pieces: Mapping[int, str] = field(default_factory=dict)  # repeats and padding, by id
+    # SentencePiece puts a space before the text even if it has one; the pipeline would not.
+    doubles_first_space: bool = False
+
+    @property
+    def memory_bytes(self) -> int:
+        pieces = self.pipeline.get_vocab_size(with_added_tokens=False)
+        one_way = _slots(pieces) * _PIECE_SLOT + pieces * _PIECE_TEXT
+        gaps = min(self.merge_count * _MERGE_GAP, _MOST_GAPS)
+        return int(2 * one_way + _slots(self.merge_count) * _MERGE_SLOT + gaps)
+
+
+def _slots(entries: int) -> int:
+    """A hash table doubles when it is seven eighths full."""
+    return 1 << (entries * 8 // 7).bit_length()
+
+
+def read_vocabulary(metadata: Mapping[str, Any]) -> Vocabulary:
     if embedded := metadata.get("tokenizer.huggingface.json"):
-        return tokenizers.Tokenizer.from_str(embedded), {}
+        return _published(json.loads(embedded))
 
     kind = metadata["tokenizer.ggml.model"]
     if kind not in ("gpt2", "llama"):
@@ -78,19 +115,39 @@ def build_pipeline(metadata: Mapping[str, Any]) -> tuple[tokenizers.Tokenizer, d
         elif TokenType.UNKNOWN <= type_ <= TokenType.USER_DEFINED:
             special = type_ != TokenType.USER_DEFINED
             added.append(AddedToken(piece, special=special, normalized=False))
-    pipeline = _byte_level(metadata, ids) if kind == "gpt2" else _sentencepiece(metadata, ids)
-    pipeline.add_tokens(added)
-    return pipeline, others
+    if kind == "gpt2":
+        vocabulary = _byte_level(metadata, ids)
+    else:
+        vocabulary = _sentencepiece(metadata, ids, {token.content for token in added})
+    vocabulary.pipeline.add_tokens(added)
+    return replace(vocabulary, other_pieces=others)
 
 
-def _byte_level(metadata: Mapping[str, Any], ids: dict[str, int]) -> tokenizers.Tokenizer:
+def _published(document: dict[str, Any]) -> Vocabulary:
+    """The model is built apart, since the library's reader makes several copies of it."""
+    model, added = document["model"], document.get("added_tokens", ())
+    if model.get("type", "BPE") != "BPE":
+        raise IncompatibleError("only byte-level and SentencePiece BPE tokenizers work")
+    frame = document | {"model": {"type": "BPE", "vocab": {}, "merges": []}, "added_tokens": []}
+    pipeline = tokenizers.Tokenizer.from_str(json.dumps(frame))
+    options = {name: model[name] for name in _BPE_OPTIONS if model.get(name) is not None}
+    pipeline.model = _model(model["vocab"], model["merges"], **options)
+    pipeline.add_tokens(
+        [AddedToken(**{key: token[key] for key in token.keys() - {"id"}}) for token in added]
+    )
+    return Vocabulary(pipeline, len(model["merges"]))
+
+
+def _byte_level(metadata: Mapping[str, Any], ids: dict[str, int]) -> Vocabulary:
     name = metadata.get("tokenizer.ggml.pre")
     if name not in SPLITTINGS:
         known = ", ".join(sorted(SPLITTINGS))
         raise IncompatibleError(f"the pre-tokenizer {name!r:.60} is not one of {known}")
     splitting = SPLITTINGS[name]
-    merges = [tuple(merge.split(" ")) for merge in metadata.get("tokenizer.ggml.merges", ())]
-    pipeline = tokenizers.Tokenizer(models.BPE(ids, merges, ignore_merges=splitting.whole_words))
+    merges = metadata.get("tokenizer.ggml.merges", ())
+    pipeline = tokenizers.Tokenizer(_model(ids, merges, ignore_merges=splitting.whole_words))
+    if splitting.composes:
+        pipeline.normalizer = normalizers.NFC()
     pipeline.pre_tokenizer = pre_tokenizers.Sequence(
         [
             *(pre_tokenizers.Split(Regex(pattern), "isolated") for pattern in splitting.patterns),
@@ -98,21 +155,44 @@ def _byte_level(metadata: Mapping[str, Any], ids: dict[str, int]) -> tokenizers.
         ]
     )
     pipeline.decoder = decoders.ByteLevel()
-    return pipeline
+    return Vocabulary(pipeline, len(merges))
 
 
-def _sentencepiece(metadata: Mapping[str, Any], ids: dict[str, int]) -> tokenizers.Tokenizer:
+def _sentencepiece(metadata: Mapping[str, Any], ids: dict[str, int], added: set[str]) -> Vocabulary:
     # SentencePiece joins the neighbours that make the best-scored piece, which a list of every
     # way to make each piece, best first, expresses as ordinary merges.
     scores = metadata["tokenizer.ggml.scores"]
     merges = [
         (piece[:cut], piece[cut:])
         for piece in sorted(ids, key=lambda piece: (-scores[ids[piece]], -len(piece)))
+        if piece not in added  # or callers' text could merge into a control token
         for cut in range(len(piece) - 1, 0, -1)
         if piece[:cut] in ids and piece[cut:] in ids
     ]
-    pipeline = tokenizers.Tokenizer(models.BPE(ids, merges, byte_fallback=True))
-    prefixed = metadata.get("tokenizer.ggml.add_space_prefix", True)
-    prefix = [normalizers.Prepend(SPACE_SYMBOL)] if prefixed else []
-    pipeline.normalizer = normalizers.Sequence([*prefix, normalizers.Replace(" ", SPACE_SYMBOL)])
-    return pipeline
+    pipeline = tokenizers.Tokenizer(_model(ids, merges, byte_fallback=True))
+    prefixed = bool(metadata.get("tokenizer.ggml.add_space_prefix", True))
+    # A GGUF does not say whether text after a control token gets a space too, if it has none.
+    # Models from before Mistral made a token of [INST] were trained with one.
+    scheme = "never" if not prefixed else "first" if "[INST]" in added else "always"
+    pipeline.pre_tokenizer = pre_tokenizers.Metaspace(SPACE_SYMBOL, scheme, split=False)
+    return Vocabulary(pipeline, len(merges), doubles_first_space=prefixed)
+
+
+def _model(ids: dict[str, int], merges: Sequence[Merge], **options: Any) -> models.BPE:
+    # The library's cache of words saves no time, and can take 70 MiB on every thread.
+    pairs: Any = _Pairs(merges)
+    return models.BPE(ids, pairs, cache_capacity=0, **options)
+
+
+class _Pairs:
+    """Merges as the sequence of tuples that the library reads, made one at a time."""
+
+    def __init__(self, merges: Sequence[Merge]) -> None:
+        self._merges = merges
+
+    def __getitem__(self, index: int) -> tuple[str, ...]:
+        merge = self._merges[index]
+        return tuple(merge.split(" ") if isinstance(merge, str) else merge)
+
+    def __len__(self) -> int:
+        return len(self._merges)
