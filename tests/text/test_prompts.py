@@ -128,7 +128,12 @@ def called(name, arguments):
         ({"messages": [user("\ud800")]}, ""),
         ({"messages": called("f", "[]")}, "input.messages[0].tool_calls[0].arguments_json"),
         ({"messages": called('"', "{}")}, "input.messages[0].tool_calls[0].name"),
+        (
+            {"messages": [TextMessage(Role.ASSISTANT, "", "", [ToolCall()] * 8193)]},
+            "input.messages",
+        ),
         ({"tools": [Tool(f"f{number}") for number in range(129)]}, "input.tools"),
+        ({"tools": [Tool(f"f{n}", "", "{}" + " " * 99_000) for n in range(22)]}, "input.tools"),
         ({"tools": [Tool("f"), Tool("f")]}, "input.tools[1].name"),
         ({"tools": [Tool("a b")]}, "input.tools[0].name"),
         ({"tools": [Tool("f", "", '{"a": NaN}')]}, "input.tools[0].parameters_json"),

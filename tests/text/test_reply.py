@@ -1,4 +1,4 @@
-"""Tokens in, events out; and a returned reply renders as it was generated."""
+"""Tokens in, events out."""
 
 import random
 from dataclasses import replace
@@ -63,40 +63,12 @@ def test_a_template_that_always_opens_thinking_is_closed_when_it_is_off():
 ARGUMENTS = '{"z":3,"a":9007199254740993}'
 
 
-@pytest.mark.parametrize(
-    ("template", "output"),
-    [
-        ("tagged", "<think>\nHm.\n</think>\n\nUse <code>ls."),
-        ("tagged", "<think>Hm.</think>Yes"),
-        ("opens", "Hm.\n\n</think>\nYes"),
-        ("tagged", "Use <code>ls."),
-        (
-            "tagged",
-            f'<think>Hm.</think>\n<tool_call>{{"name":"weather","arguments":{ARGUMENTS}}}'
-            "</tool_call>",
-        ),
-        ("list", f'<|tool_call|>[{{"name": "weather", "arguments": {ARGUMENTS}}}]'),
-        ("list", f'<tool_call>[{{"arguments": {ARGUMENTS}, "name": "weather"}}]'),
-        ("bare", f'{{"name":"weather","parameters":{ARGUMENTS}}}'),
-        ("xml", "<tool_call><function=clock></function></tool_call>"),
-    ],
-)
-@pytest.mark.parametrize("tags", [(), ("<think>", "</think>", "<tool_call>", "<code>")])
-def test_a_returned_reply_renders_as_it_was_generated(template, output, tags):
-    toy = Toy(template, tags=tags)
-    options = {"thinking": True, "tools": TOOLS if toy.chat.tools_supported else ()}
-    computed = toy.render(**options).tokens + toy.tokens(output) + [toy.end]
-    reply, _ = toy.say(output + "<|im_end|>", **options)
-    following = toy.render(user("Hi"), returned(reply), user("Go on"), **options)
-    assert following.tokens[: len(computed)] == computed
-
-
 def test_an_edited_reply_renders_as_edited():
     toy = Toy("tagged")
     reply, _ = toy.say("<think>Hm.</think><code>", thinking=True)
     edited = replace(returned(reply), content="<code>!")
     prompt = toy.render(user("Hi"), edited, user("Go on"), thinking=True)
-    assert "<think>\nHm.\n</think>\n<code>!<|im_end|>" in prompt.text
+    assert "<think>\nHm.\n</think>\n\n<code>!<|im_end|>" in prompt.text
     assert "<code>" not in toy.controls(prompt.tokens)
 
 

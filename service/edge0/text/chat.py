@@ -1,20 +1,20 @@
 """A model's side of a conversation: prompts in, replies out."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import date
 
 from edge0.errors import InvalidArgumentError, UnsupportedError
-from edge0.text.messages import ChatInput, Role, TextMessage
+from edge0.text.abridged import Abridged, input_length
+from edge0.text.input_checks import check_input
+from edge0.text.messages import ChatInput
 from edge0.text.parser import THINK_CLOSE, THINK_OPEN, Thinking
 from edge0.text.prompt import Prompt
 from edge0.text.replies import Replies
-from edge0.text.rules import check_limit
 from edge0.text.template import ChatTemplate, no_tools
-from edge0.text.tokenizer import Tokenizer
+from edge0.text.tokenizer import COUNTED_EXACTLY, Tokenizer
 from edge0.text.tools import Toolset
 
-MAX_MESSAGES = 8192
 _ENDS_IN_THINK_TAG = re.compile(rf"({THINK_OPEN}|{THINK_CLOSE})\s*\Z")
 
 
@@ -33,13 +33,17 @@ class Chat:
     def render(
         self, input: ChatInput, thinking: bool, date: date, capacity: int | None = None
     ) -> Prompt:
-        if self._template is None:
+        """The prompt depends on these arguments and the model, and on nothing else."""
+        template = self._template
+        if template is None:
             raise UnsupportedError("this model has no chat template; use an instruction-tuned one")
-        _check_messages(input.messages)
-        toolset = Toolset.from_input(input)
-        if toolset.definitions and not self.tools_supported:
-            raise no_tools("input.tools")
-        markup = self._template.render(input.messages, toolset, thinking, date)
+        check_input(input)
+        if input_length(input) > COUNTED_EXACTLY:
+            abridged = Abridged(input)
+            printed = abridged.printed(_markup(template, abridged.input, thinking, date)[0])
+            self._tokenizer.refuse_far_too_long(printed, capacity)
+            input = abridged.without_unprinted_reasoning(printed)
+        markup, toolset = _markup(template, input, thinking, date)
 
         state = Thinking.OFF
         tag = _ENDS_IN_THINK_TAG.search(markup[-32:])
@@ -68,17 +72,10 @@ class Chat:
         return sorted(points - {0})
 
 
-def _check_messages(messages: Sequence[TextMessage]) -> None:
-    if not messages:
-        raise InvalidArgumentError("input.messages is empty; give at least one", "input.messages")
-    check_limit(len(messages), MAX_MESSAGES, "messages", "input.messages")
-    for index, message in enumerate(messages):
-        field = f"input.messages[{index}]"
-        if message.role not in tuple(Role):
-            raise InvalidArgumentError(
-                f"{field}.role must be system, user, assistant or tool", f"{field}.role"
-            )
-        if message.role != Role.ASSISTANT and (message.tool_calls or message.reasoning_content):
-            raise InvalidArgumentError(
-                f"{field} has tool calls or reasoning, so its role must be assistant", field
-            )
+def _markup(
+    template: ChatTemplate, chat_input: ChatInput, thinking: bool, today: date
+) -> tuple[str, Toolset]:
+    toolset = Toolset.from_input(chat_input)
+    if toolset.definitions and template.call_format is None:
+        raise no_tools("input.tools")
+    return template.render(chat_input.messages, toolset, thinking, today), toolset

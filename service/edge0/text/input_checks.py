@@ -1,0 +1,37 @@
+"""Refuses a conversation that is malformed or past a limit, before anything is made of it."""
+
+from edge0.errors import InvalidArgumentError
+from edge0.text.messages import ChatInput, Role, TextMessage
+from edge0.text.rules import check_limit
+from edge0.text.tools import MAX_TOOLS, check_name
+
+MAX_MESSAGES = 8192
+MAX_CALLS = 8192
+MAX_TOOL_CHARACTERS = 1 << 21  # of all tools' parameters, which take 20 times as much when parsed
+
+
+def check_input(chat_input: ChatInput) -> None:
+    messages = chat_input.messages
+    if not messages:
+        raise InvalidArgumentError("input.messages is empty; give at least one", "input.messages")
+    check_limit(len(messages), MAX_MESSAGES, "messages", "input.messages")
+    calls = sum(len(message.tool_calls) for message in messages)
+    check_limit(calls, MAX_CALLS, "tool calls", "input.messages")
+    for index, message in enumerate(messages):
+        _check_message(message, f"input.messages[{index}]")
+    check_limit(len(chat_input.tools), MAX_TOOLS, "tools", "input.tools")
+    characters = sum(len(tool.parameters_json) for tool in chat_input.tools)
+    check_limit(characters, MAX_TOOL_CHARACTERS, "characters of parameters", "input.tools")
+
+
+def _check_message(message: TextMessage, field: str) -> None:
+    if message.role not in tuple(Role):
+        raise InvalidArgumentError(
+            f"{field}.role must be system, user, assistant or tool", f"{field}.role"
+        )
+    if message.role != Role.ASSISTANT and (message.tool_calls or message.reasoning_content):
+        raise InvalidArgumentError(
+            f"{field} has tool calls or reasoning, so its role must be assistant", field
+        )
+    for index, call in enumerate(message.tool_calls):
+        check_name(call.name, f"{field}.tool_calls[{index}].name")
