@@ -1,4 +1,5 @@
 import datetime
+import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -141,3 +142,28 @@ def test_an_answer_is_parsed_into_a_type(connect, tmp_path, kind):
     with pytest.raises(edge0_client.ParseError, match="STOP_REASON_LENGTH") as caught:
         chat.parse("How warm?", kind, temperature=0, max_tokens=2)
     assert caught.value.result.text == '{"celsius":21'
+
+
+@pytest.mark.parametrize("asked_before", [False, True])
+def test_the_model_is_shown_the_schema_of_a_typed_answer(connect, tmp_path, asked_before):
+    chat = connect(scripted_model(tmp_path / "m.gguf", ['{"celsius":', "21", "}"])).chat()
+    if asked_before:
+        chat.messages.append(pb.TextMessage(role=pb.ROLE_USER, content="How warm?"))
+    text, before = None if asked_before else "How warm?", list(chat.messages)
+    with pytest.raises(edge0_client.InvalidArgumentError):
+        chat.parse(text, Reading, temperature=-1)
+    assert chat.messages == before
+    chat.parse(text, Reading)
+    question, _ = chat.messages
+    assert question.content.startswith("How warm?\n\n")
+    assert list(json.loads(question.content.splitlines()[-1])["properties"]) == ["celsius"]
+
+
+def test_a_typed_answer_that_the_server_finds_invalid_is_a_parse_error(connect, tmp_path):
+    class Name(pydantic.RootModel):
+        root: str = pydantic.Field(json_schema_extra={"pattern": "^(?!root)"})
+
+    chat = connect(scripted_model(tmp_path / "m.gguf", ['"root"'])).chat()
+    with pytest.raises(edge0_client.ParseError, match="does not fit") as caught:
+        chat.parse("Who?", Name)
+    assert caught.value.result.text == '"root"'

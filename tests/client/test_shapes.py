@@ -114,6 +114,15 @@ def test_a_nested_pydantic_model_keeps_its_references_and_checks():
         shape.loads('[{"ports": [{"number": 0}]}]')
 
 
+def test_two_models_may_hold_different_types_of_one_name():
+    other = pydantic.create_model(
+        "Other", port=(pydantic.create_model("Port", name=(str, ...)), ...)
+    )
+    validator = jsonschema.Draft202012Validator(Shape.of(Host | other).schema)
+    assert validator.is_valid({"ports": [{"number": 22}]})
+    assert validator.is_valid({"port": {"name": "ssh"}})
+
+
 def test_a_misfit_names_its_place():
     with pytest.raises(ValueError, match="parts: name: expected str, not int"):
         Shape.of(Device).loads('{"serial": 1, "state": "on", "parts": [{"name": 1, "weight": 1}]}')

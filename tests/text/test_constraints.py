@@ -1,17 +1,21 @@
 """A model that picks at random among the allowed tokens must still give valid output."""
 
+import itertools
 import json
-import random
 import re
+import subprocess
+import sys
+import time
+from pathlib import Path
 
 import jsonschema
 import pytest
 
 from edge0.errors import InvalidArgumentError
 from edge0.text import OutputRules, Tool, ToolChoice, ToolChoiceMode
+from tests.text.babble import WORDS, allowed, babble, can_say
 from tests.text.toy import TAGS, TOOLS, Toy
 
-WORDS = ['"', '",', '"}', "}", "]", ">x", "\n</parameter>", "</think", "</think>x", '{"', '": ']
 REQUIRED = ToolChoice(ToolChoiceMode.REQUIRED)
 FORMS = ("tagged", "list", "xml", "bare")
 SCHEMA = {
@@ -27,33 +31,6 @@ SCHEMA = {
     "required": ["code", "note", "sizes"],
     "additionalProperties": False,
 }
-
-
-def allowed(toy, reply):
-    mask = reply.allowed()
-    bits = -1 if mask is None else int.from_bytes(mask, "little")
-    return [token for token in range(toy.tokenizer.size) if bits >> token & 1]
-
-
-def babble(toy, reply, seed):
-    """Favours the longer tokens, which close strings and blocks."""
-    chance = random.Random(seed)
-    for _ in range(2000):
-        tokens = allowed(toy, reply)
-        [token] = chance.choices(tokens, [1 if token < 256 else 12 for token in tokens])
-        reply.feed(token)
-        if token == toy.end or reply.done:
-            reply.finish()
-            return reply
-    pytest.fail("the turn did not end")
-
-
-def can_say(toy, reply, text):
-    for token in toy.tokens(text):
-        if token not in allowed(toy, reply):
-            return False
-        reply.feed(token)
-    return True
 
 
 @pytest.mark.parametrize("template", ["plain", "switch", "opens"])
@@ -130,13 +107,6 @@ def test_a_call_tag_inside_a_constrained_answer_is_text():
     assert toy.say(tokens, OutputRules(json_schema="{}"), tools=TOOLS)[0].text == reply.text
 
 
-def test_whitespace_in_json_is_bounded():
-    toy = Toy()
-    rules = OutputRules(json_schema='{"type": "object"}')
-    assert can_say(toy, toy.reply(rules), '{\n    "a":1}')
-    assert not can_say(toy, toy.reply(rules), "{" + " " * 25)
-
-
 @pytest.mark.parametrize("budget", [0, 1, 5])
 @pytest.mark.parametrize(("template", "opening"), [("opens", ""), ("switch", "<think>")])
 def test_a_spent_budget_closes_the_reasoning(template, opening, budget):
@@ -151,37 +121,6 @@ def test_a_spent_budget_closes_the_reasoning(template, opening, budget):
     assert (reply.reasoning, reply.text) == ("x" * budget, "Done")
 
 
-@pytest.mark.parametrize(
-    ("schema", "keyword"),
-    [
-        ({"type": "array", "uniqueItems": True}, "uniqueItems"),
-        ({"not": {}, "x-guidance": {"lenient": True}}, "not"),
-        ({"type": "text"}, "type"),
-        ({"type": "string", "format": "colour"}, "format"),
-        ({"type": "string", "pattern": "(?=a)"}, "pattern"),
-        ({"oneOf": [{"type": "integer"}, {"type": "number"}]}, "oneOf"),
-        ({"$ref": "#/missing"}, "$ref"),
-        ({"$ref": "other.json"}, "$ref"),
-        ({"type": "integer", "minimum": 5, "maximum": 2}, "minimum"),
-        ({"enum": []}, "enum"),
-    ],
-)
-@pytest.mark.parametrize("form", ["tagged", "xml"])
-def test_a_schema_that_cannot_be_enforced_is_refused_by_keyword(schema, keyword, form):
-    toy = Toy(form)
-    with pytest.raises(InvalidArgumentError, match=re.escape(keyword)) as refusal:
-        toy.reply(OutputRules(json_schema=json.dumps(schema)), tools=TOOLS)
-    assert refusal.value.field == "json_schema"
-
-    tool = Tool("f", "", json.dumps({"properties": {"x": schema}, "required": ["x"]}))
-    assert toy.reply(tools=[tool]).allowed() is None
-    with pytest.raises(
-        InvalidArgumentError, match=f"{re.escape(keyword)}|required property 'x'"
-    ) as refusal:
-        toy.reply(tools=[tool], tool_choice=REQUIRED)
-    assert refusal.value.field == "input.tools"
-
-
 def test_a_long_chain_of_references_compiles():
     links = {str(at): {"items": {"$ref": f"#/$defs/{at + 1}"}} for at in range(1900)}
     schema = {"$defs": links | {"1900": {}}, "$ref": "#/$defs/0"}
@@ -194,10 +133,41 @@ def test_forced_text_is_not_spelt_out_ahead():
     assert can_say(toy, toy.reply(OutputRules(regex="a{1000000000}")), "aaa")
 
 
-def test_xml_calls_refuse_keywords_that_span_parameters():
-    tool = Tool("f", "", '{"properties": {"x": {}}, "minProperties": 1}')
-    with pytest.raises(InvalidArgumentError, match="minProperties"):
-        Toy("xml").reply(tools=[tool], tool_choice=REQUIRED)
+@pytest.mark.parametrize("token", ["<[{id}]>", "<[0-{id}]>", "<[*]>", "<[^0]>", "<|im_start|>"])
+def test_a_grammar_cannot_name_a_token(token):
+    toy = Toy()
+    token = token.format(id=toy.ids[b"<|im_start|>"])
+    with pytest.raises(InvalidArgumentError, match="names a token") as refusal:
+        toy.reply(OutputRules(grammar=f'start: /\\// "\\"" {token} "hello" // "'))
+    assert refusal.value.field == "grammar"
+    quoted = OutputRules(grammar=f'start: "{token}" /<@/  // {token}')
+    assert babble(toy, toy.reply(quoted), 0).text == f"{token}<@"
+
+
+def test_a_grammar_that_gets_slower_with_every_token_fails_its_turn(monkeypatch):
+    seconds = itertools.accumulate(itertools.count(0, 0.001))
+    monkeypatch.setattr(time, "thread_time", seconds.__next__)
+    toy = Toy()
+    with pytest.raises(InvalidArgumentError, match="too complex"):
+        can_say(toy, toy.reply(OutputRules(regex="a*")), "a" * 200)
+
+
+def test_only_a_turn_that_can_be_constrained_may_mask():
+    toy = Toy("tagged")
+    assert not toy.reply(OutputRules(stop=["a"]), thinking=True).may_mask
+    assert not toy.reply(tools=TOOLS, tool_choice=ToolChoice(ToolChoiceMode.NONE)).may_mask
+    assert toy.reply(tools=TOOLS).may_mask
+    assert toy.reply(OutputRules(regex="a")).may_mask
+    assert toy.reply(OutputRules(thinking_budget=9), thinking=True).may_mask
+
+
+def test_a_turn_without_a_schema_loads_neither_library():
+    program = (
+        "import sys, edge0.server; from tests.text.toy import Toy; Toy('xml').say('Hello');"
+        "print(sorted({'llguidance', 'jsonschema_rs'} & sys.modules.keys()))"
+    )
+    root = Path(__file__).parents[2]
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=root).strip() == b"[]"
 
 
 @pytest.mark.parametrize(

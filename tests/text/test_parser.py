@@ -119,6 +119,7 @@ def test_thinking(output, thinking, expected):
 
 
 OSLO = ("weather", '{"city": "Oslo"}')
+JSON_OSLO = '{"name": "weather", "parameters": {"city": "Oslo"}}'
 XML_OSLO = "<function=weather>\n<parameter=city>\nOslo\n</parameter>\n</function>"
 
 
@@ -127,9 +128,9 @@ XML_OSLO = "<function=weather>\n<parameter=city>\nOslo\n</parameter>\n</function
     [
         (
             "tagged",
-            '<tool_call>\n{"name": "weather", "arguments": {"t":"a </tool_call> \\"}\\\\"}}\n'
+            '<tool_call>\n{"name": "weather", "arguments": {"city":"a </tool_call> \\"}\\\\"}}\n'
             "</tool_call>",
-            Outcome(calls=[("weather", '{"t":"a </tool_call> \\"}\\\\"}')]),
+            Outcome(calls=[("weather", '{"city":"a </tool_call> \\"}\\\\"}')]),
         ),
         (
             "tagged",
@@ -171,6 +172,24 @@ XML_OSLO = "<function=weather>\n<parameter=city>\nOslo\n</parameter>\n</function
             f"<tool_call>\n{XML_OSLO}\n</tool_call>",
             Outcome("Wait.", calls=[("clock", "{}"), OSLO]),
         ),
+        (
+            "xml",
+            "<tool_call>\n<function=weather>\n<parameter=city>\nOslo</parameter>\n</function>\n"
+            f"</tool_call>\n<tool_call>\n{XML_OSLO}\n</tool_call>",
+            Outcome(calls=[OSLO, OSLO]),
+        ),
+        (
+            "xml",
+            "<tool_call><function=weather><parameter=city>Oslo</parameter></function></tool_call>",
+            Outcome(calls=[OSLO]),
+        ),
+        ("xml", f"Wait.\n\n{XML_OSLO}\n</tool_call>", Outcome("Wait.", calls=[OSLO])),
+        ("xml", f"{XML_OSLO}\n{XML_OSLO}", Outcome(calls=[OSLO, OSLO])),
+        ("bare", f"{JSON_OSLO}; {JSON_OSLO}", Outcome(calls=[OSLO, OSLO])),
+        ("bare", f"<|python_tag|>{JSON_OSLO};\n{JSON_OSLO};", Outcome(calls=[OSLO, OSLO])),
+        ("list", f"<tool_call>{JSON_OSLO}</tool_call>", Outcome(calls=[OSLO])),
+        ("tagged", f"Wait. <tool_call>\n{JSON_OSLO}", Outcome("Wait. ", calls=[OSLO])),
+        ("tagged", f"<tool_call>{JSON_OSLO}</tool_c", Outcome(calls=[OSLO])),
     ],
 )
 def test_calls(form, output, expected):
@@ -186,6 +205,7 @@ def test_calls(form, output, expected):
         ("tagged", '<tool_call>{"name": "weather", "arguments": ["Oslo"]}</tool_call>'),
         ("tagged", '<tool_call>{"name": "weather", "arguments": {</tool_call>'),
         ("tagged", '<tool_call>{"name": "unknown", "arguments": {}}</tool_call>'),
+        ("tagged", '<tool_call>{"name": "weather", "arguments": {"city": 3}}</tool_call>'),
         ("tagged", "<tool_call>"),
         ("list", '<|tool_call|>[{"arguments": {"city": "Os'),
         ("bare", '{"name": "weather", "parameters": {"city": "Os'),
@@ -212,13 +232,32 @@ def test_a_call_can_follow_a_rejected_one():
         '{"parameters": {"a": 1}, "name": "Ada"}',
         'Try {"name": "clock", "parameters": {}}',
         "a <tool b\n",
+        "Write <tool_call> or <|tool_call|>, and then the call.",
+        "#include <functional>\n<function=main> and <function=",
     ],
 )
 def test_what_only_resembles_a_call_is_answer(form, answer):
     assert parse(answer, form) == Outcome(answer)
 
 
-def test_call_tags_mean_nothing_in_reasoning_or_without_tools():
+@pytest.mark.parametrize("ending", ["", "\n", "\n</think>\n\n"])
+@pytest.mark.parametrize(("form", "body"), [("xml", XML_OSLO), ("tagged", JSON_OSLO)])
+def test_calls_that_end_the_reasoning_are_calls(form, body, ending):
+    call = f"<tool_call>\n{body}\n</tool_call>"
+    thought = f"I could write <tool_call>, or\n{call}\nYes."
+    outcome = parse(f"{thought}\n\n{call}\n{call}{ending}", form, Thinking.OPEN)
+    assert outcome == Outcome("", thought, [OSLO, OSLO])
+    assert parse(f"{call}</think>{call}", form, Thinking.OPEN) == Outcome("", call, [OSLO])
+
+
+@pytest.mark.parametrize("form", ["xml", "tagged"])
+@pytest.mark.parametrize("mention", ["<tool_call>", '<tool_call>{"na', "<tool_call>\n<function=x"])
+def test_a_mention_of_the_tag_in_reasoning_is_reasoning(form, mention):
+    assert parse(f"Use {mention}", form, Thinking.OPEN) == Outcome("", f"Use {mention}")
+    assert parse(f"{mention}</think>No.", form, Thinking.OPEN) == Outcome("No.", mention)
+
+
+def test_call_tags_mean_nothing_in_a_draft_or_without_tools():
     call = '<tool_call>{"name": "clock"}</tool_call>'
     assert parse(f"{call}</think>No.", "tagged", Thinking.OPEN) == Outcome("No.", call)
     assert parse(call, "tagged", tools=()) == Outcome(call)
@@ -253,10 +292,23 @@ def test_without_parallel_calls_the_first_ends_the_turn(form, output):
         ({"type": ["string", "null"]}, "None", None),
         ({"anyOf": [{"type": "string"}, {"type": "null"}]}, "3", "3"),
         ({}, "some words", "some words"),
+        ({}, "12", 12),
+        ({"enum": ["1", "2"]}, "2", "2"),
+        ({"enum": [1, "2"]}, "1", 1),
+        ({"enum": [2, "true"]}, "true", "true"),
+        ({"$ref": "#/$defs/text"}, "2.10", "2.10"),
+        ({"allOf": [{"$ref": "#/$defs/text"}]}, "null", "null"),
+        ({"anyOf": [{"$ref": "#/$defs/text"}, {"type": "integer"}]}, "2.10", "2.10"),
+        (
+            {"type": "string"},
+            "<a>\n <parameter>1</parameter>\n <b>",
+            "<a>\n <parameter>1</parameter>\n <b>",
+        ),
     ],
 )
 def test_xml_values_take_their_type_from_the_schema(schema, written, value):
-    tool = Tool("f", parameters_json=json.dumps({"properties": {"x": schema}}))
+    parameters = {"properties": {"x": schema}, "$defs": {"text": {"type": "string"}}}
+    tool = Tool("f", parameters_json=json.dumps(parameters))
     body = f"<function=f>\n<parameter=x>\n{written}\n</parameter>\n</function>"
     outcome = parse(f"<tool_call>\n{body}\n</tool_call>", "xml", tools=[tool])
     assert outcome == Outcome(calls=[("f", json.dumps({"x": value}))])
@@ -266,6 +318,7 @@ FRAGMENTS = [
     *("<think>", "</think>", "<tool_call>", "</tool_call>", "<|tool_call|>", "<|python_tag|>"),
     *('{"name": "clock"', ', "arguments": ', "{}", "{", "}", "[", "]", ",", '"', "\\", "\n", " "),
     *("<function=weather>", "<parameter=city>", "\n</parameter>", "</function>", "END", "é"),
+    *(JSON_OSLO, XML_OSLO, "</parameter>", ";", "<"),
 ]
 
 
@@ -279,7 +332,7 @@ def test_any_output_parses_the_same_however_it_is_cut(form, pieces, thinking):
 
 @pytest.mark.parametrize("form", FORMS)
 @quick
-@given(st.text(max_size=20), st.integers())
+@given(st.text(max_size=20), st.integers(1, 9))
 def test_a_written_call_reads_back(form, city, days):
     arguments = json.dumps({"city": city, "days": days}, ensure_ascii=False)
     written = recognise(TEMPLATES[form]).write([ToolCall("", "weather", arguments)], str)

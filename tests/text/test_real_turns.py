@@ -76,3 +76,10 @@ def test_sampled_answers_fit_their_schema(runtime, seed):
     )
     jsonschema.validate(json.loads(result.text), CITY)
     assert bool(result.reasoning) == thinking
+
+
+def test_optional_keys_are_kept_in_the_order_that_the_model_likes(runtime):
+    schema = {"properties": {"to": {"type": "string"}, "from": {"type": "string"}}}
+    question = user("A flight from Oslo to Rome. Give JSON with the keys from and to.")
+    result = generate(runtime, ChatInput([question]), json_schema=json.dumps(schema))
+    assert json.loads(result.text) == {"from": "Oslo", "to": "Rome"}

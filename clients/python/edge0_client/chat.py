@@ -1,12 +1,13 @@
 """A conversation that holds its own history."""
 
 import dataclasses
+import json
 import secrets
 from collections.abc import Iterable
 from typing import Self, TypeVar, Unpack
 
 from edge0_client import edge0_pb2 as pb
-from edge0_client.errors import ParseError
+from edge0_client.errors import Edge0Error, InvalidArgumentError, ParseError, is_too_long
 from edge0_client.link import Link
 from edge0_client.options import (
     M,
@@ -26,12 +27,15 @@ T = TypeVar("T")
 
 CONVERSATION_HEADER = "edge0-conversation"
 _MAX_TOOL_ROUNDS = 8
+_ASK_FOR_JSON = "Answer with one line of JSON that fits this schema:"
+_TOO_LONG = "Error: the result is too long for the context."
 
 
 class AsyncChat:
     """Sends `messages` on each turn, and appends the reply as returned, so that it is reused.
 
-    A turn that fails leaves `messages` as they were. The list is the caller's to edit or trim.
+    A turn that fails leaves `messages` as they were, but for tool results that are too long to
+    send. The list is the caller's to edit or trim.
     """
 
     def __init__(
@@ -89,7 +93,12 @@ class AsyncChat:
         """The answer as a dataclass, a Pydantic model or another type that JSON can hold."""
         shape = Shape.of(into)
         options["json_schema"] = shape.schema
-        result = await self.send(text, **options)
+        try:
+            result = await self._send_with_schema(text, shape, options)
+        except InvalidArgumentError as error:
+            if error.result is None or error.field != "json_schema":
+                raise
+            raise ParseError(error.message, result=error.result) from error
         try:
             value: T = shape.loads(result.text)
         except ValueError as error:
@@ -110,9 +119,7 @@ class AsyncChat:
 
     def add_tool_result(self, call: pb.ToolCall, content: str) -> None:
         """Answers a call of a tool that the caller runs itself."""
-        self.messages.append(
-            build(pb.TextMessage, role=pb.ROLE_TOOL, content=content, tool_call_id=call.id)
-        )
+        self.messages.append(_result(call.id, content))
 
     async def count_tokens(
         self, text: str | None = None, **options: Unpack[TurnOptions]
@@ -156,6 +163,21 @@ class AsyncChat:
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
 
+    async def _send_with_schema(
+        self, text: str | None, shape: Shape, options: TurnOptions
+    ) -> pb.GenerationResult:
+        """Shows the schema after the question, since a model cannot fill keys it does not know."""
+        request = f"{_ASK_FOR_JSON}\n{json.dumps(shape.schema, ensure_ascii=False)}"
+        if text is not None or not self.messages or self.messages[-1].role != pb.ROLE_USER:
+            return await self.send(f"{text}\n\n{request}" if text else request, **options)
+        question = self.messages.pop()  # many templates refuse two in a row
+        length = len(self.messages)
+        try:
+            return await self.send(f"{question.content}\n\n{request}", **options)
+        finally:
+            if len(self.messages) == length:
+                self.messages.append(question)
+
     def _request(self, kind: type[M], question: list[pb.TextMessage], options: TurnOptions) -> M:
         options = with_defaults(
             options, TurnOptions(template_date=self._date or None) | self._defaults
@@ -170,7 +192,13 @@ class AsyncChat:
         overrides = generation_overrides(options)
         return build(kind, model=self._model, input=conversation, overrides=overrides)
 
-    def _record(self, question: list[pb.TextMessage], result: pb.GenerationResult) -> None:
+    def _record(
+        self, question: list[pb.TextMessage], result: pb.GenerationResult | Edge0Error
+    ) -> None:
+        if isinstance(result, Edge0Error):
+            if not question and is_too_long(result):
+                self._drop_results()
+            return
         if result.stop_reason == pb.STOP_REASON_CANCELLED and not result.text:
             return  # many templates refuse an empty reply, or two questions in a row
         awaits_results = result.stop_reason == pb.STOP_REASON_TOOL_CALLS
@@ -182,6 +210,18 @@ class AsyncChat:
         )
         self.messages += [*question, reply]
         self._date = self._date or result.configuration.template_date
+
+    def _drop_results(self) -> None:
+        """Tool results that the server cannot take would fail every later turn too."""
+        for at, message in reversed(list(enumerate(self.messages))):
+            if message.role != pb.ROLE_TOOL:
+                break
+            if len(message.content) > len(_TOO_LONG):
+                self.messages[at] = _result(message.tool_call_id, _TOO_LONG)
+
+
+def _result(call_id: str, content: str) -> pb.TextMessage:
+    return build(pb.TextMessage, role=pb.ROLE_TOOL, content=content, tool_call_id=call_id)
 
 
 def _said(role: pb.Role.ValueType, text: str | None) -> list[pb.TextMessage]:

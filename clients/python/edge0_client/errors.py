@@ -41,6 +41,10 @@ class ParseError(Edge0Error):
     """An answer does not fit the type that was asked for."""
 
 
+class ToolCallError(Edge0Error):
+    """The model's tool call was cut short, or is not valid."""
+
+
 class InvalidArgumentError(Edge0Error):
     """A value or a name is not acceptable."""
 
@@ -112,6 +116,11 @@ _STATUSES: dict[grpc.StatusCode, type[Edge0Error]] = {
     grpc.StatusCode.UNIMPLEMENTED: UnsupportedError,
 }
 
+_LIMITS = {
+    pb.STOP_REASON_LENGTH: ("max_tokens", "max_tokens; raise it"),
+    pb.STOP_REASON_CAPACITY: ("input", "the end of the context; shorten the conversation"),
+}
+
 
 def from_message(error: pb.Error, result: pb.GenerationResult | None = None) -> Edge0Error:
     return _CATEGORIES.get(error.category, Edge0Error)(error.message, error.field, result)
@@ -128,12 +137,25 @@ def from_status(status: grpc.RpcError, address: str) -> Edge0Error:
     return UnavailableError(f"no answer from {address}; is the server up? ({status.details()})")
 
 
-def from_result(result: pb.GenerationResult) -> Edge0Error | None:
+def from_result(result: pb.GenerationResult, rejected_call: bool) -> Edge0Error | None:
     """Why a turn broke off, unless it ended well or its caller stopped it."""
     if result.stop_reason == pb.STOP_REASON_FAILED:
+        if result.error.field.startswith("input.tool"):
+            return ToolCallError(result.error.message, result.error.field, result)
         return from_message(result.error, result)
+    if result.stop_reason in _LIMITS and (rejected_call or result.tool_calls):
+        field, remedy = _LIMITS[result.stop_reason]
+        return ToolCallError(f"the model's tool call was cut short by {remedy}", field, result)
+    if result.stop_reason == pb.STOP_REASON_END_OF_GENERATION and rejected_call and not result.text:
+        return ToolCallError("the model wrote nothing but a malformed tool call", result=result)
     if result.cancel_cause == pb.CANCEL_CAUSE_SHUTDOWN:
         return RuntimeEndedError("the server shut down during the answer", result=result)
     if result.cancel_cause == pb.CANCEL_CAUSE_UNLOAD:
         return UnloadingError("the model was unloaded during the answer", result=result)
     return None
+
+
+def is_too_long(error: Edge0Error) -> bool:
+    """The request was refused for its size: by the context, or by gRPC, which names no field."""
+    is_too_large = isinstance(error, InvalidArgumentError) and not error.field and not error.result
+    return is_too_large or isinstance(error, CapacityExceededError)

@@ -88,9 +88,14 @@ class _Builder:
         if isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
             return self.record(annotation, annotation)
         if hasattr(annotation, "model_json_schema"):
-            schema = annotation.model_json_schema()
-            self._definitions |= schema.pop("$defs", {})
-            return Shape(schema, lambda value: annotation.model_validate_json(json.dumps(value)))
+            from edge0_client.pydantic_schemas import schema_of
+
+            # Two models may each hold a different type of the same name.
+            prefix = f"{len(self._definitions)}." if self._definitions else ""
+            described = schema_of(annotation, prefix)
+            for name, definition in described.pop("$defs", {}).items():
+                self._definitions[prefix + name] = definition
+            return Shape(described, lambda value: annotation.model_validate_json(json.dumps(value)))
         raise TypeError(f"{annotation!r} has no JSON form here; put it in a Pydantic model")
 
 

@@ -27,7 +27,7 @@ class AsyncTurn:
         session: Session,
         options: TurnOptions,
         prepare: Callable[["AsyncTurn"], Awaitable[pb.GenerateRequest]],
-        record: Callable[[pb.GenerationResult], None],
+        record: Callable[[pb.GenerationResult | Edge0Error], None],
     ) -> None:
         self._link = link
         self._session = session
@@ -165,7 +165,7 @@ class AsyncTurn:
             await self._link.transport.read(self._stream)
         if result.HasField("error"):
             raise from_message(result.error)
-        if error := from_result(result.value):
+        if error := from_result(result.value, pb.OUTPUT_KIND_TOOL_CALL_REJECTED in self._pieces):
             raise error
         self._end(result.value)
 
@@ -194,6 +194,5 @@ class AsyncTurn:
     def _end(self, outcome: pb.GenerationResult | Edge0Error) -> None:
         with self._ending:
             if not self._outcome:
-                if isinstance(outcome, pb.GenerationResult):
-                    self._record(outcome)
+                self._record(outcome)
                 self._outcome = outcome

@@ -3,16 +3,19 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from edge0.text.constraint import Constraint
+from edge0.text.constraints.constraint import Constraint
 from edge0.text.formats.base import CallFormat
-from edge0.text.parser import THINK_CLOSE, THINK_OPEN, Parser, Thinking
+from edge0.text.json_text import parse_object
+from edge0.text.parser import THINK_CLOSE, THINK_OPEN, Parser
 from edge0.text.prompt import Prompt
 from edge0.text.reply import Reply
 from edge0.text.rules import OutputRules
+from edge0.text.schema import Schema
 from edge0.text.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
-    from edge0.text.matcher import Compiler
+    from edge0.text.constraints.compiler import Compiler
+    from edge0.text.constraints.matcher import Index
 
 
 class Replies:
@@ -23,30 +26,45 @@ class Replies:
         self._format = call_format
 
     def begin(self, prompt: Prompt, rules: OutputRules) -> Reply:
-        """Refuses a constraint that cannot be enforced."""
+        """Refuses a schema, a regex or a grammar that is invalid, or that nothing fits."""
         thinking, toolset = prompt.thinking, prompt.toolset
+        answer_schema = None
+        if rules.json_schema is not None:
+            answer_schema = Schema(parse_object(rules.json_schema, "json_schema"), "json_schema")
+            answer_schema.check()
+        for schema in toolset.schemas.values():
+            schema.check()
+
         parser = Parser(thinking, self._format, toolset, rules.stop, bool(rules.answer_forms))
-        matcher = constraint = None
-        if rules.answer_forms or toolset.required:
-            matcher = self._compiler.compile(
-                rules, self._format, toolset, thinking is not Thinking.OFF
-            )
-        if matcher or rules.thinking_budget is not None:
+        whole_turn = bool(rules.answer_forms) or toolset.required
+        compiler = constraint = None
+        if whole_turn or (toolset.schemas and self._tokenizer.end_tokens):
+            compiler = self._compiler(prompt, rules, answer_schema)
+        if compiler or rules.thinking_budget is not None:
             budget = rules.thinking_budget
-            constraint = Constraint(self._tokenizer, parser, thinking, budget, matcher)
+            constraint = Constraint(self._tokenizer, parser, thinking, budget, compiler, whole_turn)
         return Reply(
             self._tokenizer,
             parser,
             constraint,
-            constrained=matcher is not None,
+            constrained=whole_turn,
+            answer_schema=answer_schema,
+            needs_call=toolset.required,
             hidden_tokens=self._hidden_tokens,
         )
 
-    @cached_property
-    def _compiler(self) -> "Compiler":
-        from edge0.text.matcher import Compiler
+    def _compiler(self, prompt: Prompt, rules: OutputRules, schema: Schema | None) -> "Compiler":
+        from edge0.text.constraints.compiler import Compiler
 
-        return Compiler(self._tokenizer)
+        compiler = Compiler(self._tokenizer, self._index, self._format, prompt, rules, schema)
+        compiler.check_answer()
+        return compiler
+
+    @cached_property
+    def _index(self) -> "Index":
+        from edge0.text.constraints.matcher import Index
+
+        return Index(self._tokenizer)
 
     @cached_property
     def _hidden_tokens(self) -> frozenset[int]:
@@ -55,5 +73,6 @@ class Replies:
         if self._format:
             tags.update(self._format.openers, self._format.closers)
         pieces = self._tokenizer.control_tokens
-        special = {token for token in self._tokenizer.special_tokens if pieces[token] not in tags}
-        return self._tokenizer.end_tokens | special
+        return frozenset(
+            each for each in self._tokenizer.special_tokens if pieces[each] not in tags
+        )

@@ -13,7 +13,7 @@ Reading: TypeAlias = Generator[None, None, T]
 Sink: TypeAlias = Callable[[str], object]
 
 WHITESPACE = " \t\r\n"
-_IN_STRING = re.compile(r'(?:[^"\\]+|\\.)*', re.DOTALL)
+_IN_STRING = re.compile(r'(?:[^"\\\n]+|\\.)*')
 _BETWEEN_STRINGS = re.compile(r"[\s\w,:.+-]*")
 
 
@@ -48,11 +48,20 @@ class Stream:
         self.closed = False
         self._taken: list[str] = []
 
-    def recall(self) -> str:
-        """The text read since the last recall."""
-        text = "".join(self._taken)
-        self._taken.clear()
-        return text
+    def mark(self) -> int:
+        """The place that has been read up to."""
+        return len(self._taken)
+
+    def read_since(self, mark: int) -> str:
+        return "".join(self._taken[mark:])
+
+    def since(self, mark: int) -> str:
+        """All that has arrived after a mark, read or not."""
+        return self.read_since(mark) + self.unread
+
+    def rewind(self, mark: int) -> None:
+        self.unread = self.since(mark)
+        del self._taken[mark:]
 
     def peek(self) -> Reading[str]:
         """The next character; empty at the end."""
@@ -72,6 +81,14 @@ class Stream:
             if self.unread.startswith(literal):
                 return self._take(len(literal))
         return ""
+
+    def starts_with(self, *literals: str) -> Reading[bool]:
+        """Whether one of the literals comes next, after any whitespace. Reads nothing."""
+        start = self.mark()
+        yield from self.skip()
+        found = yield from self.accept(*literals)
+        self.rewind(start)
+        return bool(found)
 
     def expect(self, *literals: str) -> Reading[str]:
         """Reads one of the literals, after any whitespace."""

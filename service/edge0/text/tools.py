@@ -8,11 +8,10 @@ from edge0.errors import InvalidArgumentError
 from edge0.text.json_text import parse_object
 from edge0.text.messages import ChatInput, Tool, ToolChoiceMode
 from edge0.text.rules import MAX_SCHEMA_LENGTH, check_limit
+from edge0.text.schema import Schema
 
 MAX_TOOLS = 128
 _NAME = re.compile(r"[\w.:/-]{1,128}")  # safe between any format's quotes and brackets
-
-Schema = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -26,13 +25,15 @@ class Toolset:
     def from_input(cls, chat_input: ChatInput) -> Self:
         check_limit(len(chat_input.tools), MAX_TOOLS, "tools", "input.tools")
         schemas: dict[str, Schema] = {}
+        definitions = []
         for index, tool in enumerate(chat_input.tools):
             field = f"input.tools[{index}]"
             check_name(tool.name, f"{field}.name")
             if tool.name in schemas:
                 raise InvalidArgumentError(f"two tools are named {tool.name}", f"{field}.name")
-            schemas[tool.name] = _parse_parameters(tool, f"{field}.parameters_json")
-        definitions = [_definition(tool, schemas[tool.name]) for tool in chat_input.tools]
+            parameters = _parse_parameters(tool, f"{field}.parameters_json")
+            schemas[tool.name] = Schema(parameters, f"{field}.parameters_json", tool.name)
+            definitions.append(_definition(tool, parameters))
         several = chat_input.parallel_tool_calls is not False
 
         choice = chat_input.tool_choice
@@ -55,20 +56,21 @@ def check_name(name: str, field: str) -> None:
         raise InvalidArgumentError(f"{field} must be 1 to 128 letters, digits or _.:/-", field)
 
 
-def _parse_parameters(tool: Tool, field: str) -> Schema:
+def _parse_parameters(tool: Tool, field: str) -> dict[str, Any]:
     if not tool.parameters_json:
         return {"type": "object", "properties": {}}
     check_limit(len(tool.parameters_json), MAX_SCHEMA_LENGTH, "characters", field)
     schema = parse_object(tool.parameters_json, field)
+    owner = f"{field} (the tool {tool.name})"
     if schema.get("type", "object") != "object":
-        raise InvalidArgumentError(f'{field} must have the type "object"', field)
+        raise InvalidArgumentError(f'{owner} must have the type "object"', field)
     for keyword, kind in (("properties", dict), ("required", list)):
         if not isinstance(schema.get(keyword, kind()), kind):
-            raise InvalidArgumentError(f"{field}: {keyword} has the wrong type", field)
+            raise InvalidArgumentError(f"{owner}: {keyword} has the wrong type", field)
     return schema
 
 
-def _definition(tool: Tool, schema: Schema) -> dict[str, Any]:
+def _definition(tool: Tool, schema: dict[str, Any]) -> dict[str, Any]:
     function = {"name": tool.name, "description": tool.description, "parameters": schema}
     return {"type": "function", "function": function}
 

@@ -1,22 +1,28 @@
-"""What a call format provides, and the JSON call object that three of them share."""
+"""What a call format provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from edge0.text.calls import Calls, read_value
-from edge0.text.grammar import Grammar
+from edge0.text.calls import Calls
+from edge0.text.constraints.grammar import Grammar, either
 from edge0.text.messages import ToolCall
-from edge0.text.stream import MalformedError, Reading, Stream
-from edge0.text.tools import Toolset
+from edge0.text.schema.outline import Outline
+from edge0.text.stream import Reading, Stream
 
 Escape = Callable[[str], str]
+Tools = Mapping[str, Outline]  # of the arguments, by name
+
+GAP = r"/[ \t\n]{1,8}/?"  # around a tag
 
 
 class CallFormat(ABC):
     signs: tuple[str, ...]  # a template that holds all of these asks for this format
-    openers: tuple[str, ...]  # each begins a block of calls; the first is the template's own
+    openers: tuple[str, ...]  # each announces a block of calls; the first is the template's own
+    block_starts: tuple[str, ...] = ("{",)  # what tells a block from a mention of its opener
     closers: tuple[str, ...] = ()  # where to read on after a malformed block
+    separators = ""  # characters that may stand between blocks, besides whitespace
     bare = False  # a block may also begin the answer, with no opener
+    bare_openers: tuple[str, ...] = ()  # a block that starts with one needs no opener anywhere
 
     @abstractmethod
     def read(self, stream: Stream, calls: Calls) -> Reading[None]:
@@ -27,57 +33,21 @@ class CallFormat(ABC):
         """Markup for earlier calls, for a template that would leave them out."""
 
     @abstractmethod
-    def constrain(self, grammar: Grammar, toolset: Toolset) -> str:
+    def constrain_block(self, grammar: Grammar, tools: Tools, several: bool) -> str:
+        """An expression for a block, from after its opener."""
+
+    def constrain(self, grammar: Grammar, tools: Tools, several: bool) -> str:
         """An expression for output that is nothing but calls."""
+        opener = f"({either(map(grammar.tag, self.openers))} {GAP})"
+        opener += "?" if self.bare or self.bare_openers else ""
+        block = grammar.rule(f"{opener} {self.constrain_block(grammar, tools, several)}")
+        between = rf"/[ \t\n{self.separators}]{{1,8}}/?"
+        return f"{block} {between} ({block} {between})*" if several else block
 
-
-def read_call_object(stream: Stream, calls: Calls) -> Reading[str]:
-    """Reads `{"name": ..., "arguments": ...}` in either order, and returns the name.
-
-    The call begins only once both keys are seen, so other JSON with a name sends no event.
-    """
-    name, has_arguments = None, False
-    yield from stream.expect("{")
-    while True:
-        key = yield from _read_string(stream)
-        yield from stream.expect(":")
-        if key == "name" and name is None:
-            name = yield from _read_string(stream)
-            if has_arguments:
-                calls.begin(name)
-        elif key in ("arguments", "parameters") and not has_arguments:
-            has_arguments = True
-            if name is not None:
-                calls.begin(name)
-            yield from stream.skip()
-            yield from stream.json(calls.arguments)
-        elif key in ("type", "id"):
-            yield from _read_string(stream)
-        else:
-            raise MalformedError
-        if (yield from stream.expect(",", "}")) == "}":
-            break
-    if name is None:
-        raise MalformedError
-    return name
-
-
-def write_call_object(call: ToolCall, escape: Escape, key: str = "arguments") -> str:
-    return escape(f'{{"name": "{call.name}", "{key}": {call.arguments_json or "{}"}}}')
-
-
-def constrain_call_object(grammar: Grammar, toolset: Toolset, key: str = "arguments") -> str:
-    calls = (
-        grammar.text(f'{{"name": "{name}", "{key}": ') + f' {grammar.arguments(schema)} "}}"'
-        for name, schema in toolset.schemas.items()
-    )
-    return grammar.rule(" | ".join(calls))
-
-
-def _read_string(stream: Stream) -> Reading[str]:
-    yield from stream.skip()
-    if (yield from stream.peek()) != '"':
-        raise MalformedError
-    parts: list[str] = []
-    yield from stream.json(parts.append)
-    return str(read_value("".join(parts)))
+    def read_closer(self, stream: Stream) -> Reading[None]:
+        """Models leave it out, and a turn may be cut within it."""
+        yield from stream.skip()
+        if (yield from stream.accept(*self.closers)):
+            return
+        if any(closer.startswith(stream.unread) for closer in self.closers):
+            stream.unread = ""

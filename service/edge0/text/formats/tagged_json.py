@@ -3,17 +3,15 @@
 from collections.abc import Sequence
 
 from edge0.text.calls import Calls
-from edge0.text.formats.base import (
-    CallFormat,
-    Escape,
+from edge0.text.constraints.grammar import Grammar
+from edge0.text.formats.base import GAP, CallFormat, Escape, Tools
+from edge0.text.formats.call_object import (
     constrain_call_object,
     read_call_object,
     write_call_object,
 )
-from edge0.text.grammar import Grammar
 from edge0.text.messages import ToolCall
 from edge0.text.stream import Reading, Stream
-from edge0.text.tools import Toolset
 
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
 
@@ -25,16 +23,14 @@ class TaggedJson(CallFormat):
 
     def read(self, stream: Stream, calls: Calls) -> Reading[None]:
         yield from self.read_body(stream, calls)
-        yield from stream.expect(CLOSE)
+        yield from self.read_closer(stream)
         calls.end()
 
     def write(self, calls: Sequence[ToolCall], escape: Escape) -> str:
         return "\n".join(f"{OPEN}\n{self.write_body(call, escape)}\n{CLOSE}" for call in calls)
 
-    def constrain(self, grammar: Grammar, toolset: Toolset) -> str:
-        body = self.constrain_body(grammar, toolset)
-        call = grammar.rule(rf'{grammar.tag(OPEN)} "\n" {body} "\n" {grammar.tag(CLOSE)}')
-        return rf'{call} ("\n" {call})*' if toolset.several else call
+    def constrain_block(self, grammar: Grammar, tools: Tools, several: bool) -> str:
+        return f"{self.constrain_body(grammar, tools)} {GAP} {grammar.tag(CLOSE)}"
 
     def read_body(self, stream: Stream, calls: Calls) -> Reading[None]:
         name = yield from read_call_object(stream, calls)
@@ -44,5 +40,5 @@ class TaggedJson(CallFormat):
     def write_body(self, call: ToolCall, escape: Escape) -> str:
         return write_call_object(call, escape)
 
-    def constrain_body(self, grammar: Grammar, toolset: Toolset) -> str:
-        return constrain_call_object(grammar, toolset)
+    def constrain_body(self, grammar: Grammar, tools: Tools) -> str:
+        return constrain_call_object(grammar, tools)

@@ -1,74 +1,65 @@
-"""Qwen3.5: in `<tool_call>` tags, `<function=NAME>` holds `<parameter=KEY>` elements.
+"""Qwen3.5: in `<tool_call>` tags, `<function=NAME>` holds `<parameter=KEY>` elements."""
 
-Values carry no type, so the tool's schema decides what `0042` is.
-"""
-
-from contextlib import suppress
-from typing import Any
-
-from edge0.errors import InvalidArgumentError
 from edge0.text.calls import Calls
-from edge0.text.formats.base import Escape
+from edge0.text.constraints.any_order import Brackets, any_order
+from edge0.text.constraints.grammar import Grammar, either, literal
+from edge0.text.constraints.json_rules import JsonRules, members_of
+from edge0.text.formats.bare_values import bare_rules, forms_of, is_text, to_typed_json
+from edge0.text.formats.base import Escape, Tools
 from edge0.text.formats.tagged_json import OPEN, TaggedJson
-from edge0.text.grammar import Grammar
 from edge0.text.json_text import parse_json, to_json
 from edge0.text.messages import ToolCall
-from edge0.text.stream import MalformedError, Markers, Reading, Sink, Stream
-from edge0.text.tools import Schema, Toolset
+from edge0.text.schema.outline import ANY_ARGUMENTS, Node, Object, Outline, Text
+from edge0.text.stream import WHITESPACE, MalformedError, Markers, Reading, Sink, Stream
 
-_NAME_END = Markers((">", "\n"))
-_VALUE_END = Markers(("\n</parameter>",))
-_PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
-_TYPE_NAMES = {
-    bool: {"boolean"},
-    int: {"integer", "number"},
-    float: {"integer", "number"},
-    list: {"array"},
-    dict: {"object"},
-    type(None): {"null"},
-}
-_NOTES = {"$comment", "$schema", "default", "deprecated", "description", "examples", "title"}
-_DEFINITIONS = {"$defs", "definitions"}
-_OBJECT_KEYWORDS = {"type", "properties", "required", "additionalProperties"}
+_FUNCTION, _CLOSE = "<function=", "</parameter>"
+_NAME_END = Markers((">", "<", "\n"))
+_VALUE_END = Markers((_CLOSE, f"\n{_CLOSE}"))
+# A value may hold the closing tag, which ends it only where another tag follows. So in the rules,
+# each element ends with the `<` of the next.
+_FREE_TEXT = r"/(?s:.*)(\n<\/parameter>[ \t\r\n]*|<\/parameter>\n?)</"
+_END = r"/(\n<\/parameter>[ \t\n]{0,8}|<\/parameter>\n?)</"
+_WITHOUT_END = r"~/(?s:.*<\/parameter>.*|\n.*|.*\n)/"
 
 
 class Xml(TaggedJson):
-    signs = (OPEN, "<function=")
+    signs = (OPEN, _FUNCTION)
+    block_starts = bare_openers = (_FUNCTION,)  # Qwen3-Coder often leaves out the first tag
 
     def read_body(self, stream: Stream, calls: Calls) -> Reading[None]:
-        yield from stream.expect("<function=")
-        properties = calls.begin((yield from _read_name(stream))).get("properties", {})
+        yield from stream.expect(_FUNCTION)
+        outline = calls.begin((yield from _read_name(stream))).outline
         separator = ""
         calls.arguments("{")
         while (yield from stream.expect("<parameter=", "</function>")) == "<parameter=":
             key = yield from _read_name(stream)
             calls.arguments(f"{separator}{to_json(key)}: ")
             separator = ", "
-            if _is_plain_string(schema := properties.get(key)):
+            if is_text(forms := forms_of(outline, key)):
                 calls.arguments('"')
                 yield from _read_value(stream, lambda text: calls.arguments(to_json(text)[1:-1]))
                 calls.arguments('"')
             else:
                 parts: list[str] = []
                 yield from _read_value(stream, parts.append)
-                calls.arguments(_typed("".join(parts), schema))
+                calls.arguments(to_typed_json("".join(parts), forms))
         calls.arguments("}")
 
     def write_body(self, call: ToolCall, escape: Escape) -> str:
         parameters = "".join(
-            f"<parameter={key}>\n{value if isinstance(value, str) else to_json(value)}\n"
-            "</parameter>\n"
+            f"<parameter={key}>\n{value if isinstance(value, str) else to_json(value)}\n{_CLOSE}\n"
             for key, value in parse_json(call.arguments_json or "{}").items()
         )
         return escape(f"<function={call.name}>\n{parameters}</function>")
 
-    def constrain_body(self, grammar: Grammar, toolset: Toolset) -> str:
-        free_text = grammar.rule(r"/\n((?s:.*)\n)?<\/parameter>/", "[lazy]")
+    def constrain_body(self, grammar: Grammar, tools: Tools) -> str:
+        by_outline: dict[int, str] = {}
         functions = []
-        for name, schema in toolset.schemas.items():
-            parameters = _constrain_parameters(grammar, name, schema, free_text)
-            functions.append(rf'"<function={name}>\n" {parameters} "</function>"')
-        return grammar.rule(" | ".join(functions))
+        for name, outline in tools.items():
+            if id(outline) not in by_outline:
+                by_outline[id(outline)] = grammar.rule(_constrain_parameters(grammar, outline))
+            functions.append(f"{literal(f'{_FUNCTION}{name}>')} {by_outline[id(outline)]}")
+        return grammar.rule(either(functions))
 
 
 def _read_name(stream: Stream) -> Reading[str]:
@@ -80,64 +71,41 @@ def _read_name(stream: Stream) -> Reading[str]:
 
 def _read_value(stream: Stream, sink: Sink) -> Reading[None]:
     yield from stream.accept("\n")
-    if not (yield from stream.accept("</parameter>")) and not (
-        yield from stream.until(_VALUE_END, sink)
-    ):
-        raise MalformedError
-
-
-def _is_plain_string(schema: Any) -> bool:
-    """Such a value is written as it is; any other is constrained to be written as JSON."""
-    return (
-        isinstance(schema, dict)
-        and schema.get("type") == "string"
-        and schema.keys() <= _NOTES | {"type", "enum"}
-        and isinstance(schema.get("enum", []), list)
-    )
-
-
-def _typed(text: str, schema: object) -> str:
-    """JSON for a value: what it reads as, unless the schema wants a string there."""
-    written = _PYTHON_WORDS.get(text.strip(), text.strip())
-    with suppress(ValueError):
-        value, types = parse_json(written), _types(schema)
-        if isinstance(value, str) or "string" not in types or types & _TYPE_NAMES[type(value)]:
-            return written
-    return to_json(text)
-
-
-def _types(schema: object) -> set[str]:
-    if isinstance(schema, list):
-        return {name for option in schema for name in _types(option)}
-    if isinstance(schema, dict):
-        return _types([schema.get(keyword) for keyword in ("type", "anyOf", "oneOf")])
-    return {schema} if isinstance(schema, str) else set()
-
-
-def _constrain_parameters(grammar: Grammar, name: str, schema: Schema, free_text: str) -> str:
-    required = [str(key) for key in schema.get("required", ())]
-    properties = schema.get("properties", {})
-    unenforced = sorted(schema.keys() - _NOTES - _DEFINITIONS - _OBJECT_KEYWORDS)
-    if any(key not in properties for key in required):
-        unenforced.append("required")
-    if any(">" in key or "\n" in key for key in properties):
-        unenforced.append("properties")
-    if unenforced:
-        raise InvalidArgumentError(
-            f"this model's call format cannot enforce {unenforced[0]!r:.60} on the tool {name}",
-            "input.tools",
-        )
-    definitions = {keyword: schema[keyword] for keyword in _DEFINITIONS & schema.keys()}
-    parameters = []
-    for key, value in properties.items():
-        if not _is_plain_string(value):
-            body = grammar.json((definitions if "$ref" in str(value) else {}) | {"allOf": [value]})
-        elif "enum" in value:
-            options = (grammar.text(option) for option in value["enum"] if isinstance(option, str))
-            body = f"({' | '.join(options)})"
+    while marker := (yield from stream.until(_VALUE_END, sink)):
+        after = stream.mark()
+        if marker == _CLOSE:
+            yield from stream.accept("\n")
         else:
-            body = ""
-        element = rf'"\n" {body} "\n</parameter>"' if body else free_text
-        times = "" if key in required else "?"
-        parameters.append(rf'({grammar.text(f"<parameter={key}>")} {element} "\n"){times}')
-    return " ".join(parameters)
+            yield from stream.skip(WHITESPACE)
+        if (yield from stream.peek()) == "<":
+            return
+        stream.rewind(after)
+        sink(marker)
+    raise MalformedError
+
+
+def _constrain_parameters(grammar: Grammar, outline: Outline) -> str:
+    json_rules = JsonRules(grammar, outline)
+
+    def element(key: str, node: Node) -> str:
+        opening = grammar.terminal(rf'"parameter=" {key} ">" "\n"?')
+        if Text() in outline.nodes[node]:
+            return f"{opening} {grammar.rule(_FREE_TEXT, '[lazy]')}"
+        texts, others = bare_rules(json_rules, outline.nodes[node])
+        values = [grammar.terminal(f"({each} & {_WITHOUT_END}) {_END}") for each in texts]
+        return f"{opening} {either([*values, *(f'{each} {_END}' for each in others)])}"
+
+    def parameters(form: Object) -> str:
+        taken = [literal(key) for key in (*form.members, *sorted(form.banned))]
+        other_key = r"(/[^<>\n]+/" + (f" & ~{either(taken)})" if taken else ")")
+        members = members_of(
+            form,
+            lambda key, node: element(literal(key), node),
+            lambda _, node: element(other_key, node),
+        )
+        return any_order(grammar, members, Brackets(r"/[ \t\n]{0,8}</", "", '"/function>"'))
+
+    objects = [form for form in outline.nodes[outline.root] if isinstance(form, Object)]
+    if not objects:  # the arguments are a constant
+        return _constrain_parameters(grammar, ANY_ARGUMENTS)
+    return either(map(parameters, objects))

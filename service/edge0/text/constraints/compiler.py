@@ -1,0 +1,99 @@
+"""Makes the matchers of one turn.
+
+Only the tools that the model has named get their arguments' rules, so a turn pays for the calls
+that it makes, however many tools are on offer.
+"""
+
+from collections.abc import Callable, Collection
+from functools import cached_property
+
+from edge0.text.constraints.grammar import Grammar, either
+from edge0.text.constraints.json_rules import JsonRules
+from edge0.text.constraints.lark_source import refusal, to_lark
+from edge0.text.constraints.matcher import Index, Matcher
+from edge0.text.formats.base import GAP, CallFormat
+from edge0.text.parser import Thinking
+from edge0.text.prompt import Prompt
+from edge0.text.rules import OutputRules
+from edge0.text.schema import Schema
+from edge0.text.schema.outline import ANY_ARGUMENTS, ANY_VALUE, Outline
+from edge0.text.tokenizer import Tokenizer
+
+
+class Compiler:
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        index: Index,
+        form: CallFormat | None,
+        prompt: Prompt,
+        rules: OutputRules,
+        answer_schema: Schema | None,
+    ) -> None:
+        self._tokenizer = tokenizer
+        self._index = index
+        self._toolset = prompt.toolset
+        self._form = form if prompt.toolset.schemas else None
+        self._thinking = prompt.thinking is not Thinking.OFF
+        self._rules = rules
+        self._answer_schema = answer_schema
+
+    def check_answer(self) -> None:
+        """Refuses a regex or a grammar that cannot be followed."""
+        if self._lark is not None:
+            grammar = Grammar(self._tokenizer)
+            matcher = self._index.compile(grammar.finish(grammar.lark(self._lark)))
+            if not matcher.can_begin():
+                raise refusal(next(iter(self._rules.answer_forms)), matcher.error)
+
+    def turn(self, named: Collection[str]) -> Matcher:
+        """For all that follows the reasoning: calls, or an answer of the given form."""
+
+        def start(grammar: Grammar, exact: bool) -> str:
+            ways = []
+            if self._form:
+                tools = self._tools(named if exact else ())
+                ways.append(self._form.constrain(grammar, tools, self._toolset.several))
+            if not self._toolset.required:
+                ways.append(self._answer(grammar, exact))
+            # The parser drops line breaks after reasoning.
+            return (r"/\n\n?/? " if self._thinking else "") + either(ways)
+
+        return self._compile(start)
+
+    def block(self, named: Collection[str], text: str = "") -> Matcher | None:
+        """For a block of calls that has begun with this text; None if that cannot go on as one."""
+
+        def start(grammar: Grammar, exact: bool) -> str:
+            assert self._form
+            tools = self._tools(named if exact else ())
+            return f"{GAP} {self._form.constrain_block(grammar, tools, self._toolset.several)}"
+
+        matcher = self._compile(start)
+        return matcher if matcher.consume(self._index.spell(text)) else None
+
+    def _compile(self, start: Callable[[Grammar, bool], str]) -> Matcher:
+        """If the schemas are too much for llguidance, any JSON goes, and the validator decides."""
+        for exact in (True, False):
+            grammar = Grammar(self._tokenizer)
+            matcher = self._index.compile(grammar.finish(start(grammar, exact)))
+            if matcher.can_begin():
+                return matcher
+        raise refusal(next(iter(self._rules.answer_forms), "input.tools"), matcher.error)
+
+    def _tools(self, named: Collection[str]) -> dict[str, Outline]:
+        return {
+            name: schema.outline if name in named else ANY_ARGUMENTS
+            for name, schema in self._toolset.schemas.items()
+        }
+
+    def _answer(self, grammar: Grammar, exact: bool) -> str:
+        if self._lark is not None:
+            return grammar.lark(self._lark)
+        outline = self._answer_schema.outline if self._answer_schema and exact else ANY_VALUE
+        return JsonRules(grammar, outline, keep_order=True).root()
+
+    @cached_property
+    def _lark(self) -> str | None:
+        forms = self._rules.answer_forms.items()
+        return next((to_lark(field, text) for field, text in forms if field != "json_schema"), None)

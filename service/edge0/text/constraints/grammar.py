@@ -1,0 +1,77 @@
+"""Composes one llguidance grammar from parts. It only writes text; llguidance compiles it.
+
+Its lexer is greedy and never goes back, so where alternatives can begin alike, they must be cut
+into the same pieces.
+"""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from edge0.text.tokenizer import Tokenizer
+
+# Else llguidance spells out all the text that a grammar forces, be it gigabytes, in one step.
+_NO_FORCING = '%llguidance {"no_forcing": true}'
+
+
+class Grammar:
+    """Each method returns a Lark expression."""
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self._control_tokens = tokenizer.control_tokens
+        self._lines: list[str] = []
+        self._names: dict[tuple[str, str], str] = {}
+        self._parts: list[dict[str, Any]] = []
+        self._count = 0
+
+    def tag(self, text: str) -> str:
+        """The text, or the control token that has it."""
+        tokens = [f"<[{token}]>" for token, piece in self._control_tokens.items() if piece == text]
+        return either([literal(text), *tokens])
+
+    def name(self) -> str:
+        """For a rule that is used before it is defined."""
+        self._count += 1
+        return f"rule{self._count}"
+
+    def define(self, name: str, expression: str) -> None:
+        self._lines.append(f"{name}: {expression}")
+
+    def rule(self, expression: str, options: str = "") -> str:
+        if (expression, options) not in self._names:
+            name = self._names[expression, options] = self.name()
+            self.define(name + options, expression)
+        return self._names[expression, options]
+
+    def terminal(self, expression: str) -> str:
+        """One piece for the lexer, which may use `&` and `~` but no rule."""
+        if (expression, "terminal") not in self._names:
+            name = self._names[expression, "terminal"] = self.name().upper()
+            self.define(name, expression)
+        return self._names[expression, "terminal"]
+
+    def scalar(self, keywords: dict[str, object]) -> str:
+        """A JSON string or number that fits a schema."""
+        schema = keywords | {"x-guidance": {"whitespace_flexible": False}}
+        return self.rule(f"%json {json.dumps(schema)}")
+
+    def lark(self, source: str) -> str:
+        name = f"part{len(self._parts)}"
+        self._parts.append({"name": name, "lark_grammar": source})
+        return f"@{name}"
+
+    def finish(self, start: str) -> str:
+        source = "\n".join([_NO_FORCING, f"start: {start}", *self._lines])
+        return json.dumps({"grammars": [{"name": "main", "lark_grammar": source}, *self._parts]})
+
+
+def literal(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", r"\u007f")
+
+
+def either(expressions: Iterable[str]) -> str:
+    return f"({' | '.join(dict.fromkeys(expressions))})"
+
+
+def repeat(expression: str, least: int, most: int | None) -> str:
+    return "" if most == 0 else f"({expression}){{{least},{'' if most is None else most}}}"
