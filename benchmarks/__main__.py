@@ -31,11 +31,12 @@ def _parser() -> argparse.ArgumentParser:
     add("names", nargs="*", default=["*"], help="tables, rows or patterns like 'decode-*'")
     add("--threads", type=int, default=psutil.cpu_count(logical=False), help="for both sides")
     add("--rounds", type=int, help="instead of each row's own number")
-    add("--quick", action="store_true", help="run only edge0, and save nothing")
+    add("--quick", action="store_true", help="run no peer, and save nothing")
     add("--model", type=Path, action="append", help="race on this GGUF file instead; repeatable")
     add("--our-settings", default="", help="more arguments, as in --our-settings='--device CUDA0'")
     add("--peer-settings", default="", help="more arguments, as in --peer-settings='-ngl 99'")
     add("--peer-program", type=Path, help="a llama-server to use instead of building one")
+    add("--baseline", type=Path, help="the edge0 command of another build, to race as well")
     add("--json", type=Path, default=Path("build/benchmarks.json"), help="rows are added to it")
     add("--plot", type=Path, help="draw the sweep table into this SVG file")
     add("--prepare", action="store_true", help="only download and convert the rows' models")
@@ -67,6 +68,7 @@ def _run(rows: Sequence[Row], arguments: argparse.Namespace) -> dict[str, result
         arguments.our_settings,
         arguments.peer_settings,
         arguments.peer_program,
+        arguments.baseline,
     )
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no frozen server stays
     measured = {}

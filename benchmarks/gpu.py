@@ -18,7 +18,7 @@ from benchmarks import peer
 WORK = Path("build/gpu").absolute()
 SOURCE, PEER = WORK / "source", WORK / "peer"
 DEVICE = "CUDA0"
-SHAPES = ("granite-1b", "dense-3b")
+SHAPES = ("granite-1b", "dense-3b", "qwen3.5-35b-a3b")
 # The ledger may overstate what the driver reports by this much, and never understate it.
 MARGIN_MIB = 256
 
@@ -54,7 +54,7 @@ def memory() -> None:
     from edge0_client.edge0_pb2 import StatusRequest
 
     print("| Model | Ledger, MiB | Driver, MiB |\n| --- | --- | --- |")
-    granite, dense = _models()
+    granite, dense = map(_model, SHAPES[:2])
     excesses = []
     for file, options in ((granite, []), (granite, ["--model-option=expert_slots=8"]), (dense, [])):
         before = int(_ask_driver("memory.used"))
@@ -76,19 +76,18 @@ def race() -> None:
     print(_ask_driver("name"), flush=True)
     _python(
         "benchmarks",
-        *(f"--model={file}" for file in _models()),
+        *(f"--model={_model(shape)}" for shape in SHAPES),
         *(f"--our-settings=--device {DEVICE}", "--peer-settings=-ngl 99"),
         *("--peer-program", PEER / "bin/llama-server"),
-        *("--threads", 4, "--rounds", 15, "--json", WORK / "race.json"),
+        *("--threads", 4, "--rounds", 5, "--json", WORK / "race.json"),
     )
 
 
-def _models() -> list[Path]:
-    files = [WORK / f"{shape}.gguf" for shape in SHAPES]
-    for file in files:
-        if not file.exists():
-            _python("benchmarks.synthetic", file.stem, file)
-    return files
+def _model(shape: str) -> Path:
+    file = WORK / f"{shape}.gguf"
+    if not file.exists():
+        _python("benchmarks.synthetic", shape, file)
+    return file
 
 
 def _ask_driver(field: str) -> str:

@@ -72,9 +72,15 @@ def _sdk(server: Ours) -> Iterator[float]:
 
 
 def _cli(server: Ours) -> Iterator[float]:
-    """It has no switch for drafts, so they are on."""
     command = [*EDGE0, "run", texts.essay(), "--server", server.address, "--system", texts.SYSTEM]
-    command += ["--temperature", "0", "--max-tokens", str(_TOKENS)]
+    command += [
+        "--temperature",
+        "0",
+        "--max-tokens",
+        str(_TOKENS),
+        "--no-speculation",
+        "--no-stdin",
+    ]
     with subprocess.Popen(command, 0, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as cli:
         assert cli.stdout
         while cli.stdout.read(4096):

@@ -13,7 +13,7 @@ import grpc
 
 from benchmarks import limits, machine, peer
 from benchmarks.figures import Figures, is_speed
-from benchmarks.results import OURS, Result, Samples, best_side
+from benchmarks.results import BASELINE, OURS, Result, Samples, best_side
 from benchmarks.rows import Row
 from benchmarks.servers import EDGE0, Ours, Peer, Server, Setup
 
@@ -26,6 +26,7 @@ class Options:
     our_settings: str = ""
     peer_settings: str = ""
     peer_program: Path | None = None
+    baseline: Path | None = None  # the `edge0` command of another build
 
 
 def race(rows: Sequence[Row], options: Options) -> Iterator[tuple[Row, Result | Exception]]:
@@ -45,7 +46,7 @@ def race(rows: Sequence[Row], options: Options) -> Iterator[tuple[Row, Result | 
 
 
 class _Track:
-    """The servers of one setup. A side is OURS, or one of the peer's settings."""
+    """The servers of one setup. A side is OURS, BASELINE, or one of the peer's settings."""
 
     def __init__(self, setup: Setup, file: Path, options: Options, stack: ExitStack) -> None:
         self._setup = setup
@@ -56,9 +57,10 @@ class _Track:
 
     def run(self, row: Row) -> Result:
         peers = [] if row.alone or self._options.alone else list(self._setup.peer_settings)
+        own = [OURS, BASELINE] if self._options.baseline else [OURS]
         samples: Samples = defaultdict(lambda: defaultdict(list))
         for _ in range(self._options.rounds or row.rounds):
-            for side in (OURS, *peers):
+            for side in (*own, *peers):
                 found = self._measure(row, side)
                 shown = "; ".join(f"{name} {value:.4g}" for name, value in found.items())
                 print(f"{row.name} [{side}] {shown}", file=sys.stderr)
@@ -87,9 +89,10 @@ class _Track:
     def _start(self, side: str) -> AbstractContextManager[Server]:
         if self._setup.memory:
             machine.evict(self._file)
-        if side == OURS:
+        if side in (OURS, BASELINE):
             settings = shlex.split(f"{self._setup.our_settings} {self._options.our_settings}")
-            return Ours.started([*EDGE0, "serve", *settings], self._setup, self._file)
+            edge0 = EDGE0 if side == OURS else [str(self._options.baseline)]
+            return Ours.started([*edge0, "serve"], self._setup, self._file, settings)
         program = self._options.peer_program or peer.program("llama-server")
         settings = shlex.split(f"{side} {self._options.peer_settings}")
-        return Peer.started([str(program), *settings], self._setup, self._file)
+        return Peer.started([str(program)], self._setup, self._file, settings)

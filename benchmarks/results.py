@@ -9,8 +9,11 @@ from statistics import median
 
 from benchmarks.figures import Figures, is_speed
 
-OURS = "edge0"
-_COLUMNS = ("Row", "Figure", "edge0", "llama-server", "Advantage", "Share of limit", "Its settings")
+OURS, BASELINE = "edge0", "baseline"
+_COLUMNS = (
+    *("Row", "Figure", "edge0", "llama-server", "Advantage", "Baseline", "Over it"),
+    *("Share of limit", "Its settings"),
+)
 
 Samples = dict[str, dict[str, list[float]]]  # by figure, then by side; one value a round
 
@@ -30,7 +33,9 @@ class Result:
 
 def best_side(figure: str, sides: Mapping[str, list[float]]) -> str | None:
     """The peer's setting with the best median, if the peer has this figure."""
-    medians = {side: median(values) for side, values in sides.items() if side != OURS}
+    medians = {
+        side: median(values) for side, values in sides.items() if side not in (OURS, BASELINE)
+    }
     return (max if is_speed(figure) else min)(medians, key=medians.__getitem__, default=None)
 
 
@@ -60,11 +65,18 @@ def _lines(title: str, result: Result) -> Iterator[tuple[str, ...]]:
             "" if index else title,
             figure,
             _number(ours),
-            "" if peer is None else _number(peer),
-            f"{ours / peer if is_speed(figure) else peer / ours:.2f}x" if ours and peer else "",
+            *_rival(figure, ours, peer),
+            *_rival(figure, ours, median(sides[BASELINE]) if BASELINE in sides else None),
             f"{ours / limit:.0%} of {_number(limit)}" if limit else "",
             f"`{setting}`" if setting else "",
         )
+
+
+def _rival(figure: str, ours: float, theirs: float | None) -> tuple[str, str]:
+    """Its value, and our advantage."""
+    if not (ours and theirs):
+        return "" if theirs is None else _number(theirs), ""
+    return _number(theirs), f"{ours / theirs if is_speed(figure) else theirs / ours:.2f}x"
 
 
 def _number(value: float) -> str:

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks import accuracy, overhead, service, texts, workloads
+from benchmarks import accuracy, jobs, overhead, service, texts, workloads
 from benchmarks.figures import MIB, Figures
 from benchmarks.models import (
     GRANITE,
@@ -53,6 +53,16 @@ _IQ = Setup(Requantized(_GRANITE_Q8, "IQ4_XS"))
 _SINGLE = replace(_135M, threads=1)
 _QUOTA = replace(_Q4, cpus=1)
 _EIGHT = replace(_Q4, context=512, parallel=8, peer_settings=_with_flash("-kvu", "-no-kvu"))
+# The peer either gives each place its own cache, shares one, or serves one turn at a time.
+_JOBS = replace(
+    _Q4,
+    context=2048,
+    parallel=jobs.AT_ONCE,
+    peer_settings=tuple(
+        f"--cache-ram 8192 {setting}"
+        for setting in ("-no-kvu -fa on", "-no-kvu -fa off", "-kvu -fa on", "-np 1 -fa on")
+    ),
+)
 _DRAFTS = replace(
     _Q4,
     peer_settings=_with_flash(
@@ -78,6 +88,8 @@ _PENALISED: dict[str, Any] = {
 # Greedy random weights repeat themselves, which would flatter any cache of experts.
 _SAMPLED: dict[str, Any] = {"temperature": 1, "top_k": 40, "top_p": 1, "min_p": 0, "seed": 1}
 
+_USUAL: dict[str, Any] = {"temperature": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0, "seed": 1}
+
 # fmt: off
 SPEED = (
     Row("decode-q4", "granite 1B MoE Q4_K_M", _Q4, decode),
@@ -90,6 +102,12 @@ SPEED = (
     Row("prefill-q8", "granite Q8_0, 512 tokens", _Q8, partial(prefill, tokens=512)),
     Row("prefill-3b", "SmolLM3-3B Q4_K_M, 256 tokens", _3B, partial(prefill, tokens=256), 2),
     Row("eight", "granite Q4_K_M, eight turns at once", _EIGHT, workloads.at_once, 2),
+)
+JOBS = (
+    Row("triage", "granite Q4_K_M, a night's 48 logs under one long system prompt", _JOBS,
+        partial(jobs.triage, logs=48), 1, fresh=True, depth=None),
+    Row("agents", "granite Q4_K_M, six agents of five rounds", _JOBS,
+        partial(jobs.agents, count=6, rounds=5), 1, fresh=True, depth=None),
 )
 UNTUNED = (
     Row("f16-decode", "SmolLM2-135M F16", _F16, partial(decode, tokens=64)),
@@ -117,6 +135,10 @@ SERVICE = (
         partial(workloads.last_turn, turns=20)),
     Row("polling", "granite Q4_K_M, during a turn", _Q4, service.polling, 1, alone=True),
     Row("cancel", "granite Q4_K_M", _Q4, service.cancelling, 5, alone=True),
+    Row("cancel-beside", "granite Q4_K_M, two places", replace(_Q4, parallel=2),
+        service.cancelling_beside_prefill, 5, alone=True),
+    Row("restart", "granite Q4_K_M, 4,000 tokens with --state-dir", _Q4, service.restart, 1,
+        alone=True),
     Row("overhead", "granite Q4_K_M", _Q4, overhead.by_path, alone=True),
     Row("margin", "granite Q8_0", _Q8, service.memory, 1, alone=True),
     Row("budget-600", "granite Q8_0, a budget of 600 MiB", _BUDGET, service.memory, 1, alone=True),
@@ -156,6 +178,7 @@ ACCURACY = tuple(
 
 TABLES = {
     "speed": SPEED,
+    "jobs": JOBS,
     "untuned": UNTUNED,
     "sharing": SHARING,
     "service": SERVICE,
@@ -167,7 +190,7 @@ TABLES = {
 
 
 def rows_for(file: Path) -> tuple[Row, ...]:
-    """Decode and prefill on any GGUF file, and on any device: so they state no limit."""
+    """Decode, prefill and a batch on any GGUF file, and on any device: so they state no limit."""
     row = partial(Row, setup=Setup(Given(file)), depth=None)
     return (
         row(f"{file.stem}-decode", file.name, workload=partial(decode, tokens=256)),
@@ -175,5 +198,16 @@ def rows_for(file: Path) -> tuple[Row, ...]:
             f"{file.stem}-prefill",
             f"{file.name}, 512 tokens",
             workload=partial(prefill, tokens=512),
+        ),
+        row(
+            f"{file.stem}-sampled",
+            f"{file.name}, top-k and top-p",
+            workload=partial(decode, tokens=256, **_USUAL),
+        ),
+        row(
+            f"{file.stem}-sixteen",
+            f"{file.name}, 16 turns at once with top-k and top-p",
+            setup=Setup(Given(file), context=1024, parallel=16),
+            workload=partial(workloads.at_once, tokens=256, **_USUAL),
         ),
     )

@@ -1,14 +1,16 @@
 """Measurements of edge0 alone: how promptly it answers, and what it holds."""
 
 import statistics
+import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
-from benchmarks import machine, texts
+from benchmarks import machine, peer, texts
 from benchmarks.figures import MIB, Figures
-from benchmarks.servers import Ours, Request
+from benchmarks.servers import EDGE0, Ours, Request
 from edge0_client import edge0_pb2 as pb
 
 _PAUSE = 0.005  # between polls
@@ -68,8 +70,38 @@ def _cancel(
     return end - start, result
 
 
+def cancelling_beside_prefill(server: Ours) -> Figures:
+    """The cancelled turn is waiting for its first step, behind the chunks of a long prompt."""
+    long = server.stub.Generate(server.message(Request(server.prompt_of(4000), 1)))
+    next(long)
+    time.sleep(1)
+    seconds, _ = _cancel(server, Request([texts.essay()], 256), lambda _: True)
+    long.cancel()
+    return {"cancel to result beside another turn's prefill, ms": seconds * 1e3}
+
+
+def restart(server: Ours) -> Figures:
+    """Two more servers share a folder of state, one after the other. Its files are read cold."""
+    request = Request(server.prompt_of(4000), 1, reuse=True)
+    seconds = []
+    with tempfile.TemporaryDirectory(dir=peer.CACHE) as folder:
+        for _ in range(2):
+            command = [*EDGE0, "serve", "--state-dir", folder]
+            with Ours.started(command, server.setup, server.file) as own, own.awake():
+                seconds.append(own.ask(request).first_token_seconds)
+                own.stub.UnloadModel(pb.UnloadModelRequest(wait=True))  # finishes the writing
+            for file in Path(folder).glob("*/*"):
+                machine.evict(file)
+    cold, restored = seconds
+    return {
+        "first token when cold, ms": cold * 1e3,
+        "first token after a restart, ms": restored * 1e3,
+        "times sooner": cold / restored,
+    }
+
+
 def memory(server: Ours) -> Figures:
-    """Fills the context first, since the ledger counts pages that are not touched yet."""
+    """With a full context."""
     server.ask(Request(server.prompt_of(server.setup.context - 128), 64))
     ledger = server.stub.Status(pb.StatusRequest()).memory.ledger.peak_bytes
     process = machine.peak_memory(server.process.pid)

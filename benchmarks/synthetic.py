@@ -61,10 +61,17 @@ def _norm(name: str, width: int) -> Weight:
     return Weight(f"{name}.weight", (width,), constant=1.0)
 
 
-def _attention(width: int, keys: int, type: Type) -> Iterator[Weight]:
+def _attention(width: int, keys: int, type: Type, values: Type) -> Iterator[Weight]:
     yield _norm("attn_norm", width)
     for name, rows in {"q": width, "k": keys, "v": keys, "output": width}.items():
-        yield Weight(f"attn_{name}.weight", (rows, width), type)
+        yield Weight(f"attn_{name}.weight", (rows, width), values if name == "v" else type)
+
+
+def _finer(type: Type, index: int, layers: int) -> Type:
+    """Q4_K_M gives some tensors more bits: in the outer eighths of the layers, and every third."""
+    inner = range(layers // 8, 7 * layers // 8)
+    has_more = index not in inner or (index - inner.start) % 3 == 2
+    return Type.Q6_K if type == Type.Q4_K and has_more else type
 
 
 def _mlp(
@@ -75,22 +82,23 @@ def _mlp(
     yield Weight(f"ffn_down{suffix}.weight", (*experts, width, hidden), down)
 
 
-def _granite_layer(_index: int) -> Iterator[Weight]:
-    yield from _attention(1024, 512, Type.Q4_0)
+def _granite_layer(type: Type, index: int) -> Iterator[Weight]:
+    finer = _finer(type, index, 24)
+    yield from _attention(1024, 512, type, finer)
     yield _norm("ffn_norm", 1024)
     yield Weight("ffn_gate_inp.weight", (32, 1024))
-    yield from _mlp("_exps", 1024, 512, Type.Q4_0, Type.Q4_0, experts=(32,))
+    yield from _mlp("_exps", 1024, 512, type, finer, experts=(32,))
 
 
-def _dense_layer(_index: int) -> Iterator[Weight]:
-    yield from _attention(2048, 512, Type.Q4_0)
+def _dense_layer(type: Type, index: int) -> Iterator[Weight]:
+    finer = _finer(type, index, 36)
+    yield from _attention(2048, 512, type, finer)
     yield _norm("ffn_norm", 2048)
-    yield from _mlp("", 2048, 11008, Type.Q4_0, Type.Q4_0)
+    yield from _mlp("", 2048, 11008, type, finer)
 
 
 def _qwen_layer(index: int) -> Iterator[Weight]:
-    # Q4_K_M gives some tensors more bits: in the outer eighths of the layers, and every third.
-    finer = Type.Q6_K if not 5 <= index < 35 or index % 3 == 1 else Type.Q4_K
+    finer = _finer(Type.Q4_K, index, 40)
     yield _norm("attn_norm", 2048)
     if index % 4 == 3:
         yield Weight("attn_q.weight", (8192, 2048), Type.Q4_K)
@@ -154,11 +162,23 @@ _QWEN_SETTINGS: dict[str, int | float | list[int]] = {
     "ssm.state_size": 128,
     "ssm.time_step_rank": 32,
 }
+
+
+def _granite(type: Type) -> Shape:
+    layer = functools.partial(_granite_layer, type)
+    return Shape("granitemoe", 49155, 1024, 24, _GRANITE_SETTINGS, layer, Type.Q6_K)
+
+
+def _dense(type: Type) -> Shape:
+    layer = functools.partial(_dense_layer, type)
+    return Shape("llama", 128256, 2048, 36, _DENSE_SETTINGS, layer, Type.Q6_K)
+
+
 SHAPES = {
-    "granite-1b": Shape(
-        "granitemoe", 49155, 1024, 24, _GRANITE_SETTINGS, _granite_layer, Type.Q6_K
-    ),
-    "dense-3b": Shape("llama", 128256, 2048, 36, _DENSE_SETTINGS, _dense_layer, Type.Q6_K),
+    "granite-1b": _granite(Type.Q4_K),
+    "granite-1b-q4_0": _granite(Type.Q4_0),
+    "dense-3b": _dense(Type.Q4_K),
+    "dense-3b-q4_0": _dense(Type.Q4_0),
     "qwen3.5-35b-a3b": Shape(
         "qwen35moe", 248320, 2048, 40, _QWEN_SETTINGS, _qwen_layer, Type.Q4_K, Type.Q6_K
     ),

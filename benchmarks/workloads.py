@@ -44,8 +44,13 @@ def last_turn(server: Server, turns: int) -> Figures:
     }
 
 
-def at_once(server: Server) -> Figures:
-    requests = [Request([texts.essay(subject)], 96) for subject in texts.SUBJECTS]
+def at_once(server: Server, tokens: int = 96, **sampling: Any) -> Figures:
+    """As many turns as the server has places."""
+    subjects = itertools.islice(itertools.cycle(texts.SUBJECTS), server.setup.parallel)
+    requests = [
+        Request([texts.essay(subject)], tokens, {**sampling, "seed": seed})
+        for seed, subject in enumerate(subjects)
+    ]
     with ThreadPoolExecutor(len(requests)) as pool:
         replies = list(pool.map(server.ask, requests))
     seconds = max(reply.ended for reply in replies) - min(reply.sent for reply in replies)

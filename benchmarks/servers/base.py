@@ -39,13 +39,14 @@ class Request:
     said: Sequence[str]  # by the user and the assistant in turn
     tokens: int
     sampling: Mapping[str, Any] = field(default_factory=dict)  # by our names; else greedy
+    system: str = texts.SYSTEM
     reuse: bool = False
     drafts: bool = False  # ours; the peer's are a start-up setting
     may_end: bool = False  # else exactly `tokens` are generated
 
     def messages(self) -> list[tuple[str, str]]:
         turns = [(("user", "assistant")[index % 2], text) for index, text in enumerate(self.said)]
-        return [("system", texts.SYSTEM), *turns]
+        return [("system", self.system), *turns]
 
 
 @dataclass
@@ -82,12 +83,15 @@ class Server(ABC):
 
     @classmethod
     @contextmanager
-    def started(cls, command: Sequence[str], setup: Setup, file: Path) -> Iterator[Self]:
+    def started(
+        cls, command: Sequence[str], setup: Setup, file: Path, settings: Sequence[str] = ()
+    ) -> Iterator[Self]:
+        """`settings` come last, and so replace the usual arguments."""
         port = free_port()
         with ExitStack() as stack:
             prefix = stack.enter_context(machine.confinement(setup.memory, setup.cpus))
             log = stack.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
-            command = [*prefix, *command, *map(str, cls._arguments(setup, file, port))]
+            command = [*prefix, *command, *map(str, cls._arguments(setup, file, port)), *settings]
             start = time.perf_counter()
             process = stack.enter_context(subprocess.Popen(command, stdout=log, stderr=log))
             stack.callback(process.kill)

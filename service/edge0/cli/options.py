@@ -106,6 +106,16 @@ class LoadOptions(ModelOptions):
     ] = None
     parallel: Annotated[int | None, option("parallel", "Turns that run at once.", "1")] = None
     cache_dir: CacheDir = None
+    state_dir: Annotated[
+        Path | None,
+        option("state-dir", "Keep computed prompts here, across restarts. It holds conversations."),
+    ] = None
+    state_dir_size: Annotated[
+        int | None,
+        option(
+            "state-dir-size", "The most that it holds.", "4GiB", parser=parse_size, metavar="SIZE"
+        ),
+    ] = None
 
     def runtime_options(self) -> "RuntimeOptions":
         from edge0.engine import LoadOverrides, RuntimeOptions
@@ -118,6 +128,8 @@ class LoadOptions(ModelOptions):
             prefill_threads=self.prefill_threads,
             parallel=self.parallel,
             cache_dir=self.cache_dir,
+            state_dir=self.state_dir,
+            state_dir_size=self.state_dir_size,
             load_defaults=LoadOverrides(**self.overrides()),
         )
 

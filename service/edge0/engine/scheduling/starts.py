@@ -38,15 +38,16 @@ def _follows(job: Job, leader: Job, match: Match) -> bool:
     if leader.core is not job.core:
         return False
     shared = min(native.shared_prefix(leader.tokens, job.tokens), len(job.tokens) - 1)
-    return leader.sequence.position < shared and _note_branch(leader, shared, match.reusable)
+    if shared <= max(match.reusable, leader.sequence.position):
+        return False
+    _note_branch(leader, shared, match.reusable)
+    return shared in leader.branch_points
 
 
-def _note_branch(job: Job, point: int, reachable: int) -> bool:
+def _note_branch(job: Job, point: int, reachable: int) -> None:
     """Has the job keep a checkpoint where two prompts part, if that gains enough."""
-    is_worth_it = point >= reachable + WORTH_SHARING
-    if is_worth_it and point not in job.branch_points:
+    if point >= reachable + WORTH_SHARING and point not in job.branch_points:
         job.branch_points.append(point)
-    return is_worth_it
 
 
 def _method(job: Job, source: native.Sequence, reused: int) -> ReuseMethod:
