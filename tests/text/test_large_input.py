@@ -99,7 +99,7 @@ def test_a_large_input_that_just_fits_is_rendered_whole():
     options = {"tools": [Tool("f", text, wide_schema(100))], "thinking": True}
     whole = toy.render(*messages, **options)
     assert whole.text.count(text) == 5
-    assert toy.render(*messages, capacity=len(whole.tokens), **options) == whole
+    assert toy.render(*messages, capacity=len(whole.tokens), **options).tokens == whole.tokens
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,9 @@
 """Published tokenizers and templates, against transformers and llama.cpp's expected tokens."""
 
 import json
+import subprocess
+import sys
+import unicodedata
 from datetime import date
 from pathlib import Path
 
@@ -9,11 +12,12 @@ import pytest
 from benchmarks.peer import source_tree
 from edge0.text import Chat, ChatInput, Role, TextMessage, Tokenizer, ToolCall
 from edge0.text.formats import recognise
-from tests.text.toy import TOOLS, Toy, user
+from tests.text.toy import TOOLS, Toy, metadata, user
 
 pytestmark = pytest.mark.real_model
 
 GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
+GRANITE_3_3 = "ibm-granite/granite-3.3-2b-instruct"
 SYSTEM = TextMessage(Role.SYSTEM, "Be brief.")
 QUESTION = user("  Is it 温度 <5 & l'eau [cold]?\n\n\tIn  2024, 🦀 a[0] < 12345")
 ANSWER = TextMessage(Role.ASSISTANT, "Yes.")
@@ -56,6 +60,30 @@ def as_arguments(messages, tools, thinking):
     }
 
 
+def published_template(name):
+    return (source_tree() / "models" / "templates" / f"{name}.jinja").read_text()
+
+
+def vocabulary_path(name):
+    return source_tree() / "models" / f"ggml-vocab-{name}.gguf"
+
+
+def vocabulary(name):
+    from edge0.native import Gguf
+
+    header = Gguf(vocabulary_path(name))
+    return {key: header.value(key) for key in header.keys()}  # noqa: SIM118
+
+
+def sample_texts(name):
+    samples = Path(f"{vocabulary_path(name)}.inp").read_bytes().decode()
+    return samples.split("\n__ggml_vocab_test__\n")[:-1]
+
+
+def ids_of(metadata):
+    return {piece: token for token, piece in enumerate(metadata["tokenizer.ggml.tokens"])}
+
+
 def load(hub_name):
     from huggingface_hub import hf_hub_download
     from transformers import PreTrainedTokenizerFast
@@ -88,14 +116,18 @@ def test_prompt_tokens_equal_those_of_transformers(hub_name, thinks, calls):
             assert prompt.tokens == expected["input_ids"]
 
 
-def test_granite_keeps_its_call_instruction_and_its_calls():
+@pytest.mark.parametrize(
+    ("hub_name", "written"),
+    [
+        (GRANITE, '<tool_call>[{"name": "weather", "arguments": {"days": 3'),
+        (GRANITE_3_3, '<|tool_call|>[{"name": "weather", "arguments": {"days": 3'),
+    ],
+)
+def test_granite_keeps_its_call_instruction_and_its_calls(hub_name, written):
     chat_input = ChatInput([SYSTEM, QUESTION, CALL, RESULT], TOOLS)
-    text = load(GRANITE)[1].render(chat_input, False, date.today()).text
-    assert "respond with <|tool_call|>" in text
-    assert (
-        f'<|tool_call|>[{{"name": "weather", "arguments": {CALL.tool_calls[0].arguments_json}'
-        in text
-    )
+    text = load(hub_name)[1].render(chat_input, False, date.today()).text
+    assert "with <|tool_call|> followed by" in text
+    assert f"assistant<|end_of_role|>{written}" in text
 
 
 @pytest.mark.parametrize(
@@ -122,7 +154,7 @@ def test_granite_keeps_its_call_instruction_and_its_calls():
 def test_templates_render_as_in_transformers(name, call_format, thinks):
     from transformers.utils.chat_template_utils import render_jinja_template
 
-    source = (source_tree() / "models" / "templates" / f"{name}.jinja").read_text()
+    source = published_template(name)
     chat = Toy(source).chat
     found = recognise(source)
     assert (found and type(found).__name__, chat.thinking_supported) == (call_format, thinks)
@@ -149,14 +181,93 @@ def test_templates_render_as_in_transformers(name, call_format, thinks):
     "name", ["llama-bpe", "llama-spm", "qwen2", "qwen35", "starcoder", "refact", "gpt-2"]
 )
 def test_gguf_vocabularies_give_their_expected_tokens(name):
-    from edge0.native import Gguf
-
-    path = source_tree() / "models" / f"ggml-vocab-{name}.gguf"
-    header = Gguf(path)
-    tokenizer = Tokenizer.from_metadata({key: header.value(key) for key in header.keys()})  # noqa: SIM118
-    texts = Path(f"{path}.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")[:-1]
-    lines = Path(f"{path}.out").read_text().splitlines()
-    for text, line in zip(texts, lines, strict=True):
+    tokenizer = Tokenizer.from_metadata(vocabulary(name))
+    lines = Path(f"{vocabulary_path(name)}.out").read_text().splitlines()
+    for text, line in zip(sample_texts(name), lines, strict=True):
+        if name.startswith("qwen") and not unicodedata.is_normalized("NFC", text):
+            continue  # llama.cpp does not compose it; the next test has it against transformers
         tokens = [int(token) for token in line.split()]
         assert tokenizer.encode(text) == tokens, text
         assert tokenizer.decode(tokens) == text
+
+
+@pytest.mark.parametrize(
+    ("name", "class_name"), [("qwen2", "Qwen2Tokenizer"), ("qwen35", "Qwen3_5Tokenizer")]
+)
+def test_qwen_vocabularies_compose_text_as_in_transformers(name, class_name):
+    import transformers
+
+    metadata = vocabulary(name)
+    merges = [tuple(merge.split(" ")) for merge in metadata["tokenizer.ggml.merges"]]
+    reference = getattr(transformers, class_name)(vocab=ids_of(metadata), merges=merges)
+    tokenizer = Tokenizer.from_metadata(metadata)
+    decomposed = unicodedata.normalize("NFD", "Un résumé, Việt Nam, 한국어, a ≮ b. ")
+    for text in [*sample_texts(name), decomposed, decomposed * 500]:
+        assert tokenizer.encode(text) == reference.encode(text), text
+
+
+@pytest.mark.parametrize(
+    ("controls", "legacy"), [(["[INST]", "[/INST]"], False), ([], True)], ids=["v0.3", "v0.1"]
+)
+def test_sentencepiece_text_after_control_tokens_is_as_in_transformers(controls, legacy):
+    """Llama 2's vocabulary stands in for Mistral's, with each version's tokens and setting."""
+    from transformers import LlamaTokenizer
+    from transformers.tokenization_utils_base import generate_merges
+
+    metadata = vocabulary("llama-spm")
+    ids = ids_of(metadata)
+    scores = dict(zip(ids, metadata["tokenizer.ggml.scores"], strict=True))
+    reference = LlamaTokenizer(vocab=ids, merges=generate_merges(ids, scores), legacy=legacy)
+    reference.add_tokens(controls, special_tokens=True)
+    metadata["tokenizer.ggml.tokens"] += controls
+    metadata["tokenizer.ggml.token_type"] += [3] * len(controls)
+    metadata["tokenizer.ggml.scores"] += [0] * len(controls)
+    tokenizer = Tokenizer.from_metadata(metadata)
+    for text in [
+        "<s>[INST] Hello[/INST] Hi there!</s>[INST] How are you?[/INST]",
+        "<s> [INST] Hello [/INST] Hi there!</s> [INST] How are you? [/INST]",
+        "Say[INST]user[/INST]\n</s>\n",
+    ]:
+        assert tokenizer.encode(text, True) == reference.encode(text, add_special_tokens=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "marker"),
+    [
+        ("Qwen3.5-4B", "<|im_end|>"),
+        ("google-gemma-2-2b-it", "<end_of_turn>"),
+        ("google-gemma-4-31B-it", "<turn|>"),
+        ("inclusionai-ling-3.0-flash", "<|role_end|>"),
+        ("meta-llama-Llama-3.2-3B-Instruct", "<|eot_id|>"),
+        ("microsoft-Phi-3.5-mini-instruct", "<|end|>"),
+        ("openai-gpt-oss-120b", "<|return|>"),  # its <|end|> closes a channel, and the turn goes on
+    ],
+)
+def test_the_end_of_a_turn_is_found_in_the_template(name, marker):
+    tags = ["<end_of_turn>", "<turn|>", "<|role_end|>", "<|eot_id|>", "<|end|>", "<|return|>"]
+    source = metadata(published_template(name), tags=tags, eos_token_id=7)
+    tokenizer = Tokenizer.from_metadata(source | {"edge0.end_token_ids": [7]})
+    assert [tokenizer.control_tokens[token] for token in tokenizer.end_tokens - {7}] == [marker]
+
+
+@pytest.mark.parametrize("name", ["qwen35", "llama-bpe", "llama-spm"])
+def test_memory_bytes_is_what_a_tokenizer_and_its_index_hold(name):
+    script = """
+import ctypes, sys, psutil
+from edge0.assets import open_assets
+from edge0.text import Chat, ChatInput, OutputRules, Tokenizer
+from tests.text.toy import TEMPLATES, TODAY, Toy, user
+def held():
+    ctypes.CDLL(None).malloc_trim(0)
+    memory = psutil.Process().memory_info()
+    return memory.rss - memory.shared
+Toy().reply(OutputRules(regex="a")).allowed()  # the libraries are part of the process's margin
+assets = open_assets(sys.argv[1])
+before = held()
+tokenizer = Tokenizer.from_metadata(assets.metadata)
+chat = Chat({"tokenizer.chat_template": TEMPLATES["plain"]}, tokenizer)
+chat.reply(chat.render(ChatInput([user("Hi")]), False, TODAY), OutputRules(regex="a")).allowed()
+print((held() - before) / tokenizer.memory_bytes)
+"""
+    share = float(subprocess.check_output([sys.executable, "-c", script, vocabulary_path(name)]))
+    assert 0.8 < share <= 1

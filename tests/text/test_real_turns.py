@@ -1,12 +1,13 @@
 """Published models really call tools and keep to constraints."""
 
 import json
+import re
 
 import jsonschema
 import pytest
 
 import edge0
-from edge0.text import ChatInput, Role, TextMessage, ToolChoice, ToolChoiceMode
+from edge0.text import ChatInput, Role, TextMessage, ToolCall, ToolChoice, ToolChoiceMode
 from tests.text.toy import TOOLS, WEATHER, returned, user
 
 pytestmark = [pytest.mark.real_model, pytest.mark.timeout(600)]
@@ -37,8 +38,8 @@ def runtime(request, real_model):
 
 
 def generate(runtime, chat_input, **settings):
-    settings = {"temperature": 0, "max_tokens": 100, "thinking": False} | settings
-    return runtime.generate(chat_input, edge0.GenerationOverrides(**settings))
+    usual = {"temperature": 0, "max_tokens": 100, "thinking": False, "template_date": "2027-01-02"}
+    return runtime.generate(chat_input, edge0.GenerationOverrides(**usual | settings))
 
 
 def test_a_tool_round_trip_with_a_system_message_reuses_the_call(runtime):
@@ -54,6 +55,34 @@ def test_a_tool_round_trip_with_a_system_message_reuses_the_call(runtime):
     second = generate(runtime, ChatInput([*messages, returned(first), result], TOOLS))
     assert second.reused_tokens >= first.input_tokens + first.generated_tokens - 1
     assert "17" in second.text
+
+
+def test_a_round_trip_reuses_the_reasoning_and_the_call(runtime):
+    if not runtime.model().describe().thinking_supported:
+        pytest.skip("this model does not think")
+    messages = [
+        TextMessage(Role.SYSTEM, "You are a lab assistant."),
+        user("What is the weather in Oslo?"),
+    ]
+    first = generate(runtime, ChatInput(messages, TOOLS), thinking=True, max_tokens=600)
+    assert first.reasoning
+    results = [TextMessage(Role.TOOL, "rain", tool_call_id=call.id) for call in first.tool_calls]
+    following = ChatInput([*messages, returned(first), *results], TOOLS)
+    second = generate(runtime, following, thinking=True, max_tokens=1)
+    assert second.reused_tokens >= first.input_tokens + first.generated_tokens - 1
+
+
+def test_results_in_another_order_go_to_the_right_calls(runtime):
+    calls = [ToolCall(city, "weather", f'{{"city": "{city}"}}') for city in ("Oslo", "Rome")]
+    asked = [
+        user("How warm is it in Oslo and in Rome?"),
+        TextMessage(Role.ASSISTANT, "", "", calls),
+    ]
+    oslo = TextMessage(Role.TOOL, '{"celsius": 3}', tool_call_id="Oslo")
+    rome = TextMessage(Role.TOOL, '{"celsius": 27}', tool_call_id="Rome")
+    text = generate(runtime, ChatInput([*asked, rome, oslo], TOOLS), max_tokens=60).text
+    assert re.search(r"Oslo\D*3\b", text)
+    assert re.search(r"Rome\D*27", text)
 
 
 def test_a_forced_call_fits_its_schema(runtime):
