@@ -7,6 +7,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+import grpc
 import jsonschema
 
 from benchmarks import models, peer
@@ -27,8 +28,11 @@ class AskedOurs(Ours):
     def answer(self, schema: Any, tokens: int) -> Outcome:
         message = self.message(Request([QUESTION], tokens, may_end=True, reuse=True))
         message.overrides.json_schema = json.dumps(schema)
-        *_, last = self.stub.Generate(message)
-        if last.result.HasField("error"):
+        try:
+            *_, last = self.stub.Generate(message)
+        except grpc.RpcError as error:
+            if error.code() != grpc.StatusCode.INVALID_ARGUMENT:
+                raise
             return Outcome.REFUSED
         result = last.result.value
         if result.HasField("error"):

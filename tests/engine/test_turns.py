@@ -16,7 +16,7 @@ from tests.engine.helpers import HELLO, fixed, reply, trace, user
 from tests.support.scripted_model import END_TOKEN
 
 CALL = ("<tool_call>", '{"name": "f", "arguments": ', '{"a":', " 1}", "}", "</tool_call>")
-WITH_TOOL = edge0.ChatInput(HELLO, [edge0.Tool("f")])
+WITH_TOOL = edge0.ChatInput(HELLO, [edge0.Tool("f", "", '{"type": "object"}')])
 
 
 @pytest.fixture

@@ -30,7 +30,8 @@ def babble(toy, reply, seed):
 def can_say(toy, reply, text):
     """Feeds the text for as long as the reply allows it."""
     for token in toy.tokens(text):
-        if token not in allowed(toy, reply):
+        mask = reply.allowed()
+        if mask is not None and not int.from_bytes(mask, "little") >> token & 1:
             return False
         reply.feed(token)
     return True

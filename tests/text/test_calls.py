@@ -1,14 +1,28 @@
 """Once a call has begun, the model can write only one that fits, in any usual spelling."""
 
 import json
+import re
 
 import jsonschema
 import pytest
 
+from benchmarks.peer import source_tree
 from edge0.errors import InvalidArgumentError
-from edge0.text import OutputKind, OutputRules, Tool, ToolChoice, ToolChoiceMode
+from edge0.native import Gguf
+from edge0.text import (
+    Chat,
+    OutputKind,
+    OutputRules,
+    Role,
+    TextMessage,
+    Tokenizer,
+    Tool,
+    ToolCall,
+    ToolChoice,
+    ToolChoiceMode,
+)
 from tests.text.babble import WORDS, allowed, babble, can_say
-from tests.text.toy import TAGS, TEMPLATES, TOOLS, Toy
+from tests.text.toy import TAGS, TEMPLATES, TOOLS, Toy, user
 
 END = "<|im_end|>"
 CHOICES = [ToolChoice(ToolChoiceMode.AUTOMATIC), ToolChoice(ToolChoiceMode.REQUIRED)]
@@ -159,3 +173,44 @@ def test_a_call_that_fails_validation_is_rejected_and_fails_the_turn(choice):
     with pytest.raises(InvalidArgumentError, match="call of f does not fit its schema: at #/x"):
         reply.feed(toy.end)
     assert not reply.tool_calls
+
+
+@pytest.mark.real_model
+@pytest.mark.parametrize(
+    ("template", "vocabulary"),
+    [
+        ("Qwen3.5-4B", "qwen35"),
+        ("Qwen3-Coder", "qwen2"),
+        ("Qwen-Qwen2.5-7B-Instruct", "qwen2"),
+        ("meta-llama-Llama-3.1-8B-Instruct", "llama-bpe"),
+    ],
+)
+def test_a_call_as_its_published_template_writes_it_is_allowed_and_read(template, vocabulary):
+    header = Gguf(source_tree() / "models" / f"ggml-vocab-{vocabulary}.gguf")
+    source = {key: header.value(key) for key in header.keys()}  # noqa: SIM118
+    source["tokenizer.chat_template"] = (
+        source_tree() / "models" / "templates" / f"{template}.jinja"
+    ).read_text()
+    toy = Toy()
+    toy.tokenizer = Tokenizer.from_metadata(source)
+    toy.chat = Chat(source, toy.tokenizer)
+    values = {"to": "Tromsø", "day": "2030-05-17", "class": "2", "wait": True, "seats": [{"n": 1}]}
+    booking = tool(
+        seats={"type": "array", "items": {"properties": {"n": {"type": "integer"}}}},
+        wait={"type": "boolean"},
+        day={"type": "string", "format": "date"},
+        to={"type": ["string", "null"]},
+        **{"class": {"enum": ["1", "2"]}},
+    )
+    tools = [*TOOLS, booking]
+    call = TextMessage(Role.ASSISTANT, tool_calls=[ToolCall("1", "f", json.dumps(values))])
+    result = TextMessage(Role.TOOL, "Done", tool_call_id="1")
+    history = toy.render(user("Hi"), call, result, tools=tools).text
+    written = re.search(
+        r"(?s)(<tool_call>\n)?(<function=f>|\{\"name\": \"f\", \"[ap]).*?(?=<\|)", history
+    )
+    for choice in CHOICES:
+        reply = toy.reply(tools=tools, tool_choice=choice)
+        assert can_say(toy, reply, written[0])
+        reply.finish()
+        assert arguments(reply) == [values]

@@ -141,8 +141,8 @@ def test_what_can_be_enforced_is(schema, right, wrong):
 def test_a_decimal_step_is_enforced(hundredths):
     schema = {"type": "number", "multipleOf": hundredths / 100}
     for near in range(3 * hundredths - 1, 5 * hundredths, 1 + hundredths // 20):
-        assert can_answer(schema, str(near / 100)) == (near % hundredths == 0)
-    assert can_answer(schema, str(3 * hundredths / 100))
+        spellings = (str(near / 100), f"{near / 100:.2f}")
+        assert any(can_answer(schema, each) for each in spellings) == (near % hundredths == 0)
     assert not can_answer(schema, f"{3 * hundredths / 100:.2f}1")
 
 

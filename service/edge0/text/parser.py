@@ -82,6 +82,7 @@ class Parser:
             self.stream.closed = last
             self.done = next(self._reader, True) is True or bool(self.matched_stop)
         if self.done:
+            self._reader.close()  # else it and the parser keep each other alive
             self._release_held()
         events = self._events.copy()
         self._events.clear()

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from edge0.text.constraints.compiler import Compiler
     from edge0.text.constraints.matcher import Index
 
+_REMEMBERED_SCHEMAS = 2048
+
 
 class Replies:
     """Safe to use from several threads."""
@@ -24,6 +26,7 @@ class Replies:
     def __init__(self, tokenizer: Tokenizer, call_format: CallFormat | None) -> None:
         self._tokenizer = tokenizer
         self._format = call_format
+        self._sound_schemas: set[bytes] = set()
 
     def begin(self, prompt: Prompt, rules: OutputRules) -> Reply:
         """Refuses a schema, a regex or a grammar that is invalid, or that nothing fits."""
@@ -31,9 +34,9 @@ class Replies:
         answer_schema = None
         if rules.json_schema is not None:
             answer_schema = Schema(parse_object(rules.json_schema, "json_schema"), "json_schema")
-            answer_schema.check()
+            self._check(answer_schema)
         for schema in toolset.schemas.values():
-            schema.check()
+            self._check(schema)
 
         parser = Parser(thinking, self._format, toolset, rules.stop, bool(rules.answer_forms))
         whole_turn = bool(rules.answer_forms) or toolset.required
@@ -52,6 +55,14 @@ class Replies:
             needs_call=toolset.required,
             hidden_tokens=self._hidden_tokens,
         )
+
+    def _check(self, schema: Schema) -> None:
+        """An agent sends the same tools on every turn. Remembering them changes no output."""
+        if (digest := schema.digest) not in self._sound_schemas:
+            schema.check()
+            if len(self._sound_schemas) >= _REMEMBERED_SCHEMAS:
+                self._sound_schemas.clear()
+            self._sound_schemas.add(digest)
 
     def _compiler(self, prompt: Prompt, rules: OutputRules, schema: Schema | None) -> "Compiler":
         from edge0.text.constraints.compiler import Compiler

@@ -62,7 +62,8 @@ def _parse_parameters(tool: Tool, field: str) -> dict[str, Any]:
     check_limit(len(tool.parameters_json), MAX_SCHEMA_LENGTH, "characters", field)
     schema = parse_object(tool.parameters_json, field)
     owner = f"{field} (the tool {tool.name})"
-    if schema.get("type", "object") != "object":
+    types = schema.get("type", "object")
+    if "object" not in (types if isinstance(types, list) else [types]):
         raise InvalidArgumentError(f'{owner} must have the type "object"', field)
     for keyword, kind in (("properties", dict), ("required", list)):
         if not isinstance(schema.get(keyword, kind()), kind):

@@ -37,8 +37,10 @@ class _Place(NamedTuple):
 class Document:
     def __init__(self, root: Keywords) -> None:
         self.root = root
+        draft = str(root.get("$schema"))
         # Before 2019, a `$ref` made the keywords beside it void.
-        self.lone_references = bool(re.search("draft-0[467]", str(root.get("$schema"))))
+        self.lone_references = bool(re.search("draft-0[467]", draft))
+        self._id_keyword = "id" if "draft-04" in draft else "$id"
         self._places: dict[int, _Place] = {}
         self._by_uri: dict[str, Keywords] = {_ROOT_URI: root}
         self._targets: dict[int, Subschema] = {}
@@ -62,7 +64,8 @@ class Document:
         """Records a subschema and those within it. Returns the ones that have a reference."""
         if id(schema) in self._places:
             return []
-        if isinstance(name := schema.get("$id", schema.get("id")), str):
+        is_void = self.lone_references and "$ref" in schema
+        if isinstance(name := schema.get(self._id_keyword), str) and not is_void:
             address, anchor = _join(base, name)
             self._by_uri.setdefault(f"{address}#{anchor}" if anchor else address, schema)
             base = address

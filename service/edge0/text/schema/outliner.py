@@ -36,6 +36,7 @@ _TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 _TYPE_OF = {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}
 _OBJECT, _STRING = {"type": "object"}, {"type": "string"}
 _NO_ARGUMENTS = {"type": "object", "additionalProperties": False}
+_BARE_KEYWORDS = {"$schema", "type", "properties", "required", "title", "description"}
 _BOUNDS = (
     *("type", "const", "enum", "not", "required", "pattern", "multipleOf"),
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength"),
@@ -48,7 +49,7 @@ def draw_outline(document: Document, arguments: bool) -> Outline:
     root = document.root
     schemas: list[Subschema] = [root]
     if arguments:
-        is_bare = root.keys() <= {"type", "properties", "required", "title", "description"}
+        is_bare = root.keys() <= _BARE_KEYWORDS
         takes_none = is_bare and root.get("properties") == {} and not root.get("required")
         schemas.append(_NO_ARGUMENTS if takes_none else _OBJECT)
     return _Outliner(document).draw(schemas)

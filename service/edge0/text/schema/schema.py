@@ -1,9 +1,11 @@
 """A caller's schema."""
 
+import hashlib
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from edge0.errors import InvalidArgumentError
+from edge0.text.json_text import to_json
 from edge0.text.schema.document import Document, SchemaError
 from edge0.text.schema.outline import Outline
 
@@ -16,6 +18,10 @@ class Schema:
         self.field = field
         self._root = root
         self._tool = tool  # whose arguments it describes
+
+    @property
+    def digest(self) -> bytes:
+        return hashlib.sha256(to_json([self._root, bool(self._tool)]).encode()).digest()
 
     def check(self) -> None:
         """Refuses a schema that is invalid, or that no value fits. Keeps nothing."""
