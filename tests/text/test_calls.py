@@ -116,6 +116,7 @@ def test_the_answer_is_free_around_a_call():
         ({"type": "string", "format": "date"}, "2030-05-17", "2030-05-17", "May 17"),
         ({"type": ["string", "null"], "format": "date"}, "null", None, "nil"),
         ({"type": "string", "pattern": "^a|b$", "maxLength": 3}, 'x"b', 'x"b', "bax"),
+        ({"type": "string", "minLength": 1, "maxLength": 131072}, "a\nb " * 30, "a\nb " * 30, None),
         ({"type": "boolean"}, "True", True, "Yes"),
         ({"type": "boolean"}, "false", False, "0"),
         ({"type": "array", "items": {"type": "string"}}, '["a"]', ["a"], "[a]"),

@@ -36,6 +36,8 @@ def to_typed_json(text: str, forms: Sequence[Form]) -> str:
 
 def bare_rules(json_rules: JsonRules, forms: Sequence[Form]) -> tuple[list[str], list[str]]:
     """Terminals for the forms that are strings, and expressions for the others."""
+    if Text() in forms:  # it covers all the others
+        return [_text_rule(Text())], []
     texts = [_text_rule(form) for form in forms if isinstance(form, Text)]
     if words := [literal(word) for word in map(_word, forms) if word is not None]:
         texts.append(either(words))
@@ -62,5 +64,7 @@ def _text_rule(form: Text) -> str:
     from llguidance import regex_to_lark
 
     length = f"(?s:.{{{form.least},{'' if form.most is None else form.most}}})"
-    patterns = (regex_to_lark(for_whole_text(each) or "()", "dw") for each in form.patterns)
-    return " & ".join(f"/{pattern}/" for pattern in (length, *patterns))
+    patterns = [regex_to_lark(for_whole_text(each) or "()", "dw") for each in form.patterns]
+    if form.least or form.most is not None or not patterns:
+        patterns.append(length)
+    return " & ".join(f"/{pattern}/" for pattern in patterns)

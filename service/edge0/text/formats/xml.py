@@ -9,7 +9,7 @@ from edge0.text.formats.base import Escape, Tools
 from edge0.text.formats.tagged_json import OPEN, TaggedJson
 from edge0.text.json_text import parse_json, to_json
 from edge0.text.messages import ToolCall
-from edge0.text.schema.outline import ANY_ARGUMENTS, Node, Object, Outline, Text
+from edge0.text.schema.outline import ANY_ARGUMENTS, Node, Object, Outline
 from edge0.text.stream import WHITESPACE, MalformedError, Markers, Reading, Sink, Stream
 
 _FUNCTION, _CLOSE = "<function=", "</parameter>"
@@ -17,9 +17,8 @@ _NAME_END = Markers((">", "<", "\n"))
 _VALUE_END = Markers((_CLOSE, f"\n{_CLOSE}"))
 # A value may hold the closing tag, which ends it only where another tag follows. So in the rules,
 # each element ends with the `<` of the next.
-_FREE_TEXT = r"/(?s:.*)(\n<\/parameter>[ \t\r\n]*|<\/parameter>\n?)</"
+_TEXT_END = r"/(\n<\/parameter>[ \t\r\n]*|<\/parameter>\n?)</"
 _END = r"/(\n<\/parameter>[ \t\n]{0,8}|<\/parameter>\n?)</"
-_WITHOUT_END = r"~/(?s:.*<\/parameter>.*|\n.*|.*\n)/"
 
 
 class Xml(TaggedJson):
@@ -89,10 +88,10 @@ def _constrain_parameters(grammar: Grammar, outline: Outline) -> str:
 
     def element(key: str, node: Node) -> str:
         opening = grammar.terminal(rf'"parameter=" {key} ">" "\n"?')
-        if Text() in outline.nodes[node]:
-            return f"{opening} {grammar.rule(_FREE_TEXT, '[lazy]')}"
         texts, others = bare_rules(json_rules, outline.nodes[node])
-        values = [grammar.terminal(f"({each} & {_WITHOUT_END}) {_END}") for each in texts]
+        values = [
+            grammar.rule(grammar.terminal(f"({each}) {_TEXT_END}"), "[lazy]") for each in texts
+        ]
         return f"{opening} {either([*values, *(f'{each} {_END}' for each in others)])}"
 
     def parameters(form: Object) -> str:
