@@ -155,8 +155,8 @@ def test_the_model_is_shown_the_schema_of_a_typed_answer(connect, tmp_path, aske
     assert chat.messages == before
     chat.parse(text, Reading)
     question, _ = chat.messages
-    assert question.content.startswith("How warm?\n\n")
-    assert list(json.loads(question.content.splitlines()[-1])["properties"]) == ["celsius"]
+    assert question.content.endswith("\n\nHow warm?")
+    assert list(json.loads(question.content.splitlines()[1])["properties"]) == ["celsius"]
 
 
 def test_a_typed_answer_that_the_server_finds_invalid_is_a_parse_error(connect, tmp_path):

@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 CONVERSATION_HEADER = "edge0-conversation"
 _MAX_TOOL_ROUNDS = 8
-_ASK_FOR_JSON = "Answer with one line of JSON that fits this schema:"
+_ASK_FOR_JSON = "Answer with JSON that fits this schema:"
 _TOO_LONG = "Error: the result is too long for the context."
 
 
@@ -166,14 +166,17 @@ class AsyncChat:
     async def _send_with_schema(
         self, text: str | None, shape: Shape, options: TurnOptions
     ) -> pb.GenerationResult:
-        """Shows the schema after the question, since a model cannot fill keys it does not know."""
+        """A model cannot fill keys that it does not know.
+
+        The schema goes before the question, where chats that ask for the same type can reuse it.
+        """
         request = f"{_ASK_FOR_JSON}\n{json.dumps(shape.schema, ensure_ascii=False)}"
         if text is not None or not self.messages or self.messages[-1].role != pb.ROLE_USER:
-            return await self.send(f"{text}\n\n{request}" if text else request, **options)
+            return await self.send(f"{request}\n\n{text}" if text else request, **options)
         question = self.messages.pop()  # many templates refuse two in a row
         length = len(self.messages)
         try:
-            return await self.send(f"{question.content}\n\n{request}", **options)
+            return await self.send(f"{request}\n\n{question.content}", **options)
         finally:
             if len(self.messages) == length:
                 self.messages.append(question)
