@@ -98,7 +98,7 @@ void Model::discard(Sequence& sequence) const {
   for (const auto& executor : open->executors) executor->release(sequence, /*sound=*/false);
 }
 
-Step Model::prepare(const std::vector<Input>& inputs) const {
+Step Model::prepare(const std::vector<Input>& inputs, const std::vector<Draw>& draws) const {
   loaded();
   require_range("a step's segments", inputs.size(), 1, options_.step_segments);
   Step step;
@@ -111,6 +111,9 @@ Step Model::prepare(const std::vector<Input>& inputs) const {
     step.outputs += input.outputs;
   }
   for (const Input& input : inputs) input.sequence->reserve(input.tokens.size());
+  step.greedy = !draws.empty() && std::all_of(draws.begin(), draws.end(), [](const Draw& draw) {
+    return draw.sampler->is_greedy() && !draw.allowed.bits;
+  });
   return step;
 }
 
@@ -168,6 +171,12 @@ std::vector<Drawn> Model::sample(const std::vector<Draw>& draws) const {
   open->pool.run(draws.size(), options_.threads, [&](int index, int) {
     drawn[index] = draw_tokens(draws[index], [this](int row) { return logits(row); }, vocabulary_);
   });
+  std::vector<int32_t> tokens;
+  for (size_t i = 0; i < draws.size(); ++i) {
+    if (draws[i].row == static_cast<int>(i) && drawn[i].tokens.size() == 1)
+      tokens.push_back(drawn[i].tokens[0]);
+  }
+  if (outputs_ > 0 && static_cast<int>(tokens.size()) == outputs_) open->latest->anticipate(tokens);
   return drawn;
 }
 

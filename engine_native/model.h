@@ -41,7 +41,7 @@ class Model {
 
   // A step appends each input's tokens to its sequence, in three parts. `run` returns false if all
   // inputs were cancelled on the way. Until `commit`, no sequence has moved.
-  Step prepare(const std::vector<Input>& inputs) const;
+  Step prepare(const std::vector<Input>& inputs, const std::vector<Draw>& draws) const;
   bool run(const Step& step);
   static void commit(const std::vector<Input>& inputs);
 

@@ -25,6 +25,7 @@ struct Step {
   std::vector<Segment> segments;
   std::vector<int32_t> tokens;  // by row
   int outputs = 0;
+  bool greedy = false;  // the next tokens will probably be the likeliest ones
 
   int rows() const { return tokens.size(); }
   int index_of(const Segment& segment) const { return &segment - segments.data(); }
@@ -48,7 +49,9 @@ class Executor {
   // A row of the last step's outputs, in system memory.
   virtual const float* logits(int row) const = 0;
   virtual ExpertActivity expert_activity() const = 0;
-  // Steps that the device had begun on a guess before they were asked for.
+  // The tokens that were drawn from the last step, by output. A device may begin on them.
+  virtual void anticipate(const std::vector<int32_t>&) {}
+  // Steps that the device had begun before they were asked for.
   virtual int64_t steps_ahead() const { return 0; }
 
   // The rest is for a back end that computes on a copy of the pages.

@@ -29,26 +29,11 @@ ModelOptions make_options(int context, int step_rows, int step_outputs, int step
 
 using Segments = std::vector<std::tuple<Sequence*, std::vector<int32_t>, int, const CancelFlag*>>;
 
-// Sequences change only under the GIL, so other threads can read them during a step.
-bool step(Model& model, Segments segments) {
-  std::vector<Model::Input> inputs;
-  for (auto& [sequence, tokens, outputs, cancel] : segments) {
-    require(sequence != nullptr, Category::kInvalidArgument, "a segment needs a sequence");
-    inputs.push_back({sequence, std::move(tokens), outputs, cancel});
-  }
-  const Step prepared = model.prepare(inputs);
-  {
-    const py::gil_scoped_release unlocked;
-    if (!model.run(prepared)) return false;
-  }
-  Model::commit(inputs);
-  return true;
-}
-
 using Draws = std::vector<
     std::tuple<Sampler*, int, std::vector<int32_t>, std::optional<py::bytes>, std::optional<int>>>;
 
-py::list sample(const Model& model, const Draws& asked) {
+// The masks stay in `asked`.
+std::vector<Draw> draws_of(const Draws& asked) {
   std::vector<Draw> draws;
   for (const auto& [sampler, row, guesses, mask, top_logprobs] : asked) {
     require(sampler != nullptr, Category::kInvalidArgument, "a draw needs a sampler");
@@ -56,11 +41,10 @@ py::list sample(const Model& model, const Draws& asked) {
     const TokenMask allowed{reinterpret_cast<const uint8_t*>(bits.data()), bits.size()};
     draws.push_back({sampler, row, guesses, allowed, top_logprobs});
   }
-  std::vector<Drawn> all;
-  {
-    const py::gil_scoped_release unlocked;
-    all = model.sample(draws);
-  }
+  return draws;
+}
+
+py::list to_python(const std::vector<Drawn>& all) {
   py::list results;
   for (const Drawn& drawn : all) {
     py::list logprobs;
@@ -69,6 +53,39 @@ py::list sample(const Model& model, const Draws& asked) {
     results.append(py::make_tuple(drawn.tokens, logprobs, error));
   }
   return results;
+}
+
+// Sequences change only under the GIL, so other threads can read them during a step.
+std::optional<py::list> step_and_sample(Model& model, Segments segments, const Draws& asked) {
+  std::vector<Model::Input> inputs;
+  for (auto& [sequence, tokens, outputs, cancel] : segments) {
+    require(sequence != nullptr, Category::kInvalidArgument, "a segment needs a sequence");
+    inputs.push_back({sequence, std::move(tokens), outputs, cancel});
+  }
+  const std::vector<Draw> draws = draws_of(asked);
+  const Step prepared = model.prepare(inputs, draws);
+  std::vector<Drawn> drawn;
+  {
+    const py::gil_scoped_release unlocked;
+    if (!model.run(prepared)) return std::nullopt;
+    drawn = model.sample(draws);
+  }
+  Model::commit(inputs);
+  return to_python(drawn);
+}
+
+bool step(Model& model, Segments segments) {
+  return step_and_sample(model, std::move(segments), {}).has_value();
+}
+
+py::list sample(const Model& model, const Draws& asked) {
+  const std::vector<Draw> draws = draws_of(asked);
+  std::vector<Drawn> drawn;
+  {
+    const py::gil_scoped_release unlocked;
+    drawn = model.sample(draws);
+  }
+  return to_python(drawn);
 }
 
 py::memoryview logits(const Model& model, int row) {
@@ -134,6 +151,7 @@ void bind_model(py::module_& module) {
       .def("fork", &Model::fork, "sequence"_a, "position"_a)
       .def("park", &Model::park, "sequence"_a)
       .def("discard", &Model::discard, "sequence"_a)
+      .def("step_and_sample", step_and_sample, "segments"_a, "draws"_a)
       .def("sample", sample, "draws"_a)
       .def("step", step, "segments"_a)
       .def("logits", logits, "row"_a)

@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "sampling/scores.h"
+
 namespace edge0 {
 
 struct SamplingOptions {
@@ -27,8 +29,6 @@ struct TokenMask {
   size_t bytes = 0;
 };
 
-using ScoredToken = std::pair<int32_t, float>;
-
 // Draws the tokens of one turn. The settings apply in this order: penalties, bias, mask,
 // temperature, top-k, top-p, min-p. Equal scores favour the lower token.
 class Sampler {
@@ -37,22 +37,25 @@ class Sampler {
   Sampler(SamplingOptions options, const std::vector<int32_t>& prompt);
 
   int32_t sample(const float* logits, int size, TokenMask allowed = {});
+  // Whether its token will as a rule be the one with the highest logit.
+  bool is_greedy() const { return options_.temperature == 0 && !penalizes_; }
 
  private:
   using Candidates = std::pair<std::vector<ScoredToken>, float>;
 
-  const float* adjust(const float* logits, int size, TokenMask allowed);
-  int32_t draw(const float* scores, int size, float highest);
+  void adjust(TokenMask allowed);
+  int32_t draw(float highest);
   // These give tokens with their weights, of which the likeliest has 1, and the weights' total.
-  Candidates top_k(const float* scores, int size, float highest) const;
-  Candidates likely_enough(const float* scores, int size, float highest);
+  Candidates top_k(float highest) const;
+  Candidates likely_enough(float highest);
   float weigh(const float* scores, float highest, float* weights, int size) const;
 
   SamplingOptions options_;
   bool penalizes_;
   std::mt19937_64 random_;
   std::unordered_map<int32_t, int> times_drawn_;  // 0 for a token seen only in the prompt
-  std::vector<float> scores_;
+  Scores scores_;
+  std::vector<float> weights_;
 };
 
 struct Logprobs {

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from edge0 import native
 from tests.devices.comparing import (
     MIXTURES,
     QUANTIZED_TOLERANCE,
@@ -116,24 +117,25 @@ def test_decoding_goes_on_from_another_devices_prefill(tiny_model, device, famil
     assert_close(found, engine.logits(path, TOKENS, context=300)[260:])
 
 
-@pytest.mark.parametrize("turns", [1, 3])
+@pytest.mark.parametrize(("turns", "temperature"), [(1, 0), (3, 0), (1, 1), (3, 1)])
 @pytest.mark.parametrize("family", ["llama", "mistral", "qwen35"])
-def test_running_ahead_on_guesses_changes_no_bit(tiny_model, stock, family, turns):
-    """Greedy for long stretches, with some other tokens and rewinds, to the end of the context."""
+def test_running_ahead_changes_no_bit(tiny_model, stock, family, turns, temperature):
+    """Long stretches of drawn tokens, some others and a rewind, to the end of the context."""
 
     def run(interrupted):
         path = tiny_model(family, hidden_size=256, head_dim=64)
         with engine.loaded(path, context=270, checkpoints=1, **stock) as (model, other):
             states = [model.create_sequence() for _ in range(turns)]
+            samplers = [native.Sampler(temperature=temperature, seed=n) for n in range(turns)]
+            draws = [(sampler, row, [], None, None) for row, sampler in enumerate(samplers)]
             tokens, rows = TOKENS[:turns], []
             while states[0].position < 270:
-                rows.append(
-                    step(model, *((s, [t], 1) for s, t in zip(states, tokens, strict=True)))
-                )
+                segments = [(s, [t], 1, None) for s, t in zip(states, tokens, strict=True)]
+                tokens = [each[0][0] for each in model.step_and_sample(segments, draws)]
+                rows.append([np.array(model.logits(row)) for row in range(turns)])
                 if interrupted:  # no guess survives a step of another sequence
                     other.rewind(0)
                     step(model, (other, [0, 0], 0))
-                tokens = np.argmax(rows[-1], axis=-1).tolist()
                 if len(rows) % 40 == 0:
                     tokens[-1] = TOKENS[len(rows)]
                 for state in states:

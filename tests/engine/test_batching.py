@@ -30,10 +30,10 @@ class StepSpy:
         self._core, self._before, self.rows = model.core, before, []
         model.core = self
 
-    def step(self, segments):
+    def step_and_sample(self, segments, draws):
         self._before(segments)
         self.rows.append([len(tokens) for _, tokens, _, _ in segments])
-        return self._core.step(segments)
+        return self._core.step_and_sample(segments, draws)
 
     def __getattr__(self, name):
         return getattr(self._core, name)

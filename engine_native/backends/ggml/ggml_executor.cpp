@@ -12,9 +12,13 @@
 namespace edge0::ggml {
 namespace {
 
-// A wrong guess wastes a whole step, and a right one saves a fraction of one. So the device runs
-// ahead only after so many steps in a row have taken the likeliest tokens.
-constexpr int kRightGuessesToRunAhead = 8;
+// A step that nobody asks for wastes all its time, and running ahead saves a fraction of one. So
+// the device does it only after so many steps in a row would have been the right ones.
+constexpr int kStreakToRunAhead = 8;
+
+int extended(int streak, bool goes_on) {
+  return goes_on ? std::min(streak + 1, kStreakToRunAhead) : 0;
+}
 
 // The same work in the order of the replicas. `outputs` gets the new row of each output.
 SeatedStep in_replica_order(const Step& step, const std::vector<Seat>& seats,
@@ -73,29 +77,39 @@ class GgmlExecutor : public Executor {
 
   ~GgmlExecutor() override { queue_.synchronize(); }
 
-  // While the caller samples and delivers one token, the device may be computing the next step
-  // already, from the likeliest token. If the caller then asks for that step, it only has to wait.
+  // While the caller commits one token and schedules, the device may be computing the next step
+  // already. If the caller then asks for that step, it only has to wait.
   void run(const Step& asked) override {
     if (asked.cancelled()) throw StepCancelled{};
-    const SeatedStep step = in_replica_order(asked, replicas_.seat(asked), output_rows_);
-    const bool as_guessed = std::exchange(guessed_, {}) == identity_of(step);
-    const bool is_under_way = as_guessed && right_guesses_ == kRightGuessesToRunAhead;
-    right_guesses_ = as_guessed ? std::min(right_guesses_ + 1, kRightGuessesToRunAhead) : 0;
+    SeatedStep step = in_replica_order(asked, replicas_.seat(asked), output_rows_);
+    const std::optional<Outlook> outlook = std::exchange(outlook_, std::nullopt);
+    const bool follows = outlook && outlook->identity == identity_of(step);
+    const bool has_its_tokens = follows && outlook->step.tokens == step.tokens;
+    steady_steps_ = extended(steady_steps_, follows);
+    right_guesses_ = extended(right_guesses_, follows && outlook->guesses == step.tokens);
     lane_ = 1 - lane_;
-    steps_ahead_ += is_under_way;
-    if (!is_under_way) start(step, lanes_[lane_], /*on_guesses=*/false);
-
-    std::optional<SeatedStep> next = step_after(step);
-    if (next && right_guesses_ == kRightGuessesToRunAhead) {
-      for (const Segment& segment : next->segments) {
-        replicas_.prepare_guess(next->seat(segment), segment.position);
-      }
-      start(*next, lanes_[1 - lane_], /*on_guesses=*/true);
+    if (has_its_tokens && outlook->started) {
+      ++steps_ahead_;
+    } else {
+      start(step, lanes_[lane_], /*on_guesses=*/false);
     }
+
+    const bool guesses = guesses_after(layout_, step);
+    outlook_ = outlook_after(std::move(step));
+    if (outlook_ && guesses && right_guesses_ == kStreakToRunAhead)
+      start_ahead(/*on_guesses=*/true);
     lanes_[lane_].await(queue_);
-    if (!next) return;
-    std::copy_n(lanes_[lane_].guesses, next->rows(), next->tokens.begin());
-    guessed_ = identity_of(*next);
+    if (outlook_ && guesses) {
+      outlook_->guesses.assign(lanes_[lane_].guesses, lanes_[lane_].guesses + asked.rows());
+      outlook_->step.tokens = outlook_->guesses;
+    }
+  }
+
+  void anticipate(const std::vector<int32_t>& tokens) override {
+    if (!outlook_ || outlook_->started || steady_steps_ < kStreakToRunAhead) return;
+    if (outlook_->identity != identity_of(outlook_->step)) return;
+    for (size_t i = 0; i < tokens.size(); ++i) outlook_->step.tokens[output_rows_[i]] = tokens[i];
+    start_ahead(/*on_guesses=*/false);
   }
 
   void write_back(const Sequence& sequence) override { replicas_.write_back(sequence); }
@@ -113,23 +127,41 @@ class GgmlExecutor : public Executor {
   }
 
  private:
-  std::vector<int64_t> identity_of(const SeatedStep& step) const {
-    std::vector<int64_t> identity = shape_of(layout_, step);
+  // The step that is likely to follow the last one.
+  struct Outlook {
+    SeatedStep step;
+    Shape identity;
+    std::vector<int32_t> guesses{};  // the likeliest tokens, if the device picked them
+    bool started = false;
+  };
+
+  // All that decides what a step computes, but for its tokens.
+  Shape identity_of(const SeatedStep& step) const {
+    Shape identity = shape_of(layout_, step);
     for (const Segment& segment : step.segments) identity.push_back(segment.position);
-    identity.insert(identity.end(), step.tokens.begin(), step.tokens.end());
     identity.push_back(replicas_.changes());
     return identity;
   }
 
-  std::optional<SeatedStep> step_after(SeatedStep step) const {
-    if (!can_guess_after(layout_, step)) return std::nullopt;
+  std::optional<Outlook> outlook_after(SeatedStep step) const {
+    if (!can_run_ahead(layout_, step)) return std::nullopt;
     for (Segment& segment : step.segments) {
       if (++segment.position == layout_.options.context) return std::nullopt;
     }
     for (Seat& seat : step.seats) {
       if (layout_.graph.recurrent()) seat.read_version = seat.write_version();
     }
-    return step;
+    Shape identity = identity_of(step);
+    return Outlook{std::move(step), std::move(identity)};
+  }
+
+  void start_ahead(bool on_guesses) {
+    const SeatedStep& step = outlook_->step;
+    for (const Segment& segment : step.segments) {
+      replicas_.prepare_guess(step.seat(segment), segment.position);
+    }
+    start(step, lanes_[1 - lane_], on_guesses);
+    outlook_->started = true;
   }
 
   // On guesses, the tokens are those that the step before leaves on the device.
@@ -152,7 +184,7 @@ class GgmlExecutor : public Executor {
     if (program.logits) {
       Address::of(program.logits).read(lane.logits, ggml_nbytes(program.logits), queue);
     }
-    if (can_guess_after(layout_, step)) {
+    if (guesses_after(layout_, step)) {
       layout_.workspace.read(lane.guesses, sizeof(int32_t) * step.rows(), queue);
     }
     if (lane.done) ggml_backend_event_record(lane.done.get(), queue);
@@ -170,8 +202,8 @@ class GgmlExecutor : public Executor {
 
   int lane_ = 0;                  // of the last step
   std::vector<int> output_rows_;  // in its logits
-  std::vector<int64_t> guessed_;  // the identity of the step that is likely to follow it, if any
-  int right_guesses_ = 0;
+  std::optional<Outlook> outlook_;
+  int steady_steps_ = 0, right_guesses_ = 0;
   std::atomic<int64_t> steps_ahead_{0};
 };
 

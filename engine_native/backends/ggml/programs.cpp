@@ -84,7 +84,7 @@ Bounds::Bounds(Layout& layout) {
 }
 
 Shape shape_of(const Layout& layout, const SeatedStep& step) {
-  Shape shape;
+  Shape shape{guesses_after(layout, step)};
   for (const Segment& segment : step.segments) {
     const bool starts_from_zeros = layout.graph.recurrent() && segment.position == 0;
     const Seat& seat = step.seat(segment);
@@ -94,9 +94,13 @@ Shape shape_of(const Layout& layout, const SeatedStep& step) {
   return shape;
 }
 
-bool can_guess_after(const Layout& layout, const SeatedStep& step) {
+bool can_run_ahead(const Layout& layout, const Step& step) {
   return layout.options.expert_slots == 0 && !step.is_prefill() &&
          step.rows() == static_cast<int>(step.segments.size());
+}
+
+bool guesses_after(const Layout& layout, const Step& step) {
+  return step.greedy && can_run_ahead(layout, step);
 }
 
 Programs::Programs(std::shared_ptr<Ledger> ledger, const Layout& layout, const Bounds& bounds)
@@ -116,7 +120,7 @@ const Program& Programs::find(const SeatedStep& step) {
   if (found->shape == shape) return found->program;
 
   found->shape.clear();
-  Lowering lowering(layout_, step, can_guess_after(layout_, step), found->metadata,
+  Lowering lowering(layout_, step, guesses_after(layout_, step), found->metadata,
                     bounds_.metadata_bytes);
   bool fits = lowering.program.input_bytes <= bounds_.input_bytes;
   for (size_t i = 0; i < layout_.regions.size(); ++i) {

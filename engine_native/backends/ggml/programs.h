@@ -22,9 +22,11 @@ struct Bounds {
 using Shape = std::vector<int64_t>;
 Shape shape_of(const Layout& layout, const SeatedStep& step);
 
-// Whether the step after this one can be computed on a guess of its tokens. A wrong guess must
+// Whether the step after this one may begin before it is asked for. If it never is, that must have
 // cost little, which rules out slots.
-bool can_guess_after(const Layout& layout, const SeatedStep& step);
+bool can_run_ahead(const Layout& layout, const Step& step);
+// Whether the device itself picks the tokens for that.
+bool guesses_after(const Layout& layout, const Step& step);
 
 // The programs of the latest shapes. CUDA captures a graph on its second run, and then replays it.
 class Programs {

@@ -261,6 +261,9 @@ class Sequence:
         """Takes the pages for a step now. After a BudgetExceededError it stays usable."""
 
 _Logprobs = tuple[float, list[tuple[int, float]]]
+_Segment = tuple[Sequence, list[int], int, CancelFlag | None]
+_Draw = tuple[Sampler, int, list[int], bytes | None, int | None]
+_Drawn = tuple[list[int], list[_Logprobs], Edge0Error | None]
 
 class _ExpertActivity(TypedDict):
     demands: int
@@ -282,7 +285,7 @@ class Model:
         """Reads the weights without the GIL. A cancel raises RuntimeEndedError."""
     @property
     def steps_ahead(self) -> int:
-        """Steps that a GPU had begun on a guess before they were asked for."""
+        """Steps that a GPU had begun before they were asked for."""
     def create_sequence(
         self, tokens: abc.Sequence[int] = (), pages: abc.Sequence[Page] = ()
     ) -> Sequence:
@@ -295,18 +298,18 @@ class Model:
         """Leaves the sequence whole in its pages, and drops what only further steps need."""
     def discard(self, sequence: Sequence) -> None:
         """Empties a sequence whose state may not be numbers."""
-    def step(
-        self, segments: abc.Sequence[tuple[Sequence, list[int], int, CancelFlag | None]]
-    ) -> bool:
+    def step(self, segments: abc.Sequence[_Segment]) -> bool:
         """Appends tokens to sequences, without the GIL.
 
         A segment is (sequence, tokens, outputs, cancel): its last `outputs` tokens get logits.
         Returns False if every segment was cancelled on the way. Then, and after an error, no
         sequence has moved and all stay usable.
         """
-    def sample(
-        self, draws: abc.Sequence[tuple[Sampler, int, list[int], bytes | None, int | None]]
-    ) -> list[tuple[list[int], list[_Logprobs], Edge0Error | None]]:
+    def step_and_sample(
+        self, segments: abc.Sequence[_Segment], draws: abc.Sequence[_Draw]
+    ) -> list[_Drawn] | None:
+        """Both in one call, so that a GPU can begin the next step at once. None: cancelled."""
+    def sample(self, draws: abc.Sequence[_Draw]) -> list[_Drawn]:
         """Samples the last step's logits for several turns at once, without the GIL.
 
         A draw is (sampler, row, guesses, allowed, top_logprobs). It goes on to the next row while

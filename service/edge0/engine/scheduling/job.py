@@ -86,6 +86,7 @@ class Job:
         self.reuse_method: ReuseMethod | None = None  # None: it has not begun
         self.reused = self.computed = 0
         self.kept: int | None = None  # once the turn has left: the tokens worth keeping
+        self.row: int | None = None  # of its next logits, if they are among the last step's
         self.seeks_start = True
         self.finished = self.poisoned = False
         self.updated_at = self.stepped_at = time.monotonic()
@@ -96,7 +97,6 @@ class Job:
         self._wants_logprobs = settings.logprobs or settings.top_logprobs > 0
         self._drafter: Drafter | None = None
         self._guesses: list[int] = []  # in the sequence, and not yet compared
-        self._row: int | None = None  # of the next logits, among the last step's
         self._speculation = Speculation()
 
     def ask(self, allowed: bytes | None) -> None:
@@ -122,10 +122,6 @@ class Job:
         """Free decoding may be one step ahead of its turn, so that delivery overlaps the step."""
         lead = 1 if len(self.tokens) > self.input_size and not self.order.masked else 0
         return self._asked + lead <= self._answered
-
-    @property
-    def has_logits(self) -> bool:
-        return self._row is not None
 
     @property
     def pending(self) -> int:
@@ -156,13 +152,13 @@ class Job:
         tokens = [*self.tokens[position:end], *self._guesses]
         return Segment(self.sequence, tokens, outputs, self.cancel)
 
-    def commit_step(self, first_row: int, outputs: int) -> None:
+    def commit_step(self, first_row: int | None) -> None:
         self.stepped_at = time.monotonic()
         self._keep_branch_point()
         position = min(self.sequence.position, self.input_size)
         self.computed = max(self.computed, position - self.reused)
-        if outputs:
-            self._row = first_row
+        if first_row is not None:
+            self.row = first_row
             self._count(drafted=len(self._guesses))
         elif not self.pending:  # the input fills the context
             self.finished = True
@@ -170,12 +166,11 @@ class Job:
         elif len(self.tokens) == self.input_size:
             self._report_input()
 
-    def draw(self) -> Draw:
+    def draw(self, row: int) -> Draw:
         """A mask holds for one token, so it stops the draw from following the guesses."""
-        assert self._row is not None
         top = self.order.request.configuration.top_logprobs if self._wants_logprobs else None
         guesses = [] if self.order.masked else self._guesses
-        return Draw(self.order.sampler, self._row, guesses, self._allowed, top)
+        return Draw(self.order.sampler, row, guesses, self._allowed, top)
 
     def commit_draw(
         self, tokens: list[int], logprobs: list[Logprobs], error: Edge0Error | None
@@ -198,7 +193,7 @@ class Job:
 
     def drop_logits(self) -> None:
         """Undoes the guesses that were not compared."""
-        self._row = None
+        self.row = None
         self._guesses = []
         if self.sequence.position >= len(self.tokens):
             self.sequence.rewind(len(self.tokens) - 1)
@@ -207,8 +202,8 @@ class Job:
         self.tokens.append(token)
         is_full = len(self.tokens) == self.input_size + self.order.limit
         self.finished = is_full or token in self.order.model.tokenizer.end_tokens
-        if self._row is not None and not self.finished and self._guesses[:1] == [token]:
-            self._row += 1
+        if self.row is not None and not self.finished and self._guesses[:1] == [token]:
+            self.row += 1
             self._guesses = self._guesses[1:]
             self._count(accepted=1)
         else:

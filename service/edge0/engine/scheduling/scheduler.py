@@ -7,8 +7,9 @@ other turn.
 import logging
 import threading
 import time
-from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import accumulate
 from queue import Empty, SimpleQueue
 
 from edge0 import native
@@ -99,8 +100,7 @@ class Scheduler:
             self._retire(left)
             return 0
         live = [job for job in jobs if job.live]
-        if drawing := [job for job in live if job.has_logits and not job.waits_for_turn]:
-            self._sample(drawing)
+        if self._sample_rest(live):
             return 0
 
         now = time.monotonic()
@@ -112,7 +112,7 @@ class Scheduler:
                 leaders.append(job)
 
         ready = [job for job in leaders if not job.waits_for_turn]
-        if any(job.has_logits for job in ready):
+        if any(job.row is not None for job in ready):
             return 0  # its turn has asked just now
         if grace := max((_grace(job, now) for job in leaders if job not in ready), default=0):
             return grace
@@ -130,27 +130,33 @@ class Scheduler:
 
     def _step(self, segments: dict[Job, Segment], jobs: Sequence[Job]) -> None:
         for job in jobs:
-            if job.has_logits:  # its turn is too late with a mask
+            if job.row is not None:  # its turn is too late with a mask
                 job.drop_logits()
+        rows = accumulate((segment.outputs for segment in segments.values()), initial=0)
+        first_rows = {
+            job: row for job, row in zip(segments, rows, strict=False) if segments[job].outputs
+        }
+        draws = [job.draw(row) for job, row in first_rows.items()]
         try:
-            completed = self._compute(segments)
+            with self._announcing(segments):
+                drawn = next(iter(segments)).core.step_and_sample(list(segments.values()), draws)
         except Edge0Error as error:
             self._isolate(segments, jobs, error)
             return
-        if not completed:
+        if drawn is None:
             return
-        row = 0
-        for job, segment in segments.items():
-            job.commit_step(row, segment.outputs)
-            row += segment.outputs
-        self._sample([job for job in segments if job.has_logits and job.live])
+        for job in segments:
+            job.commit_step(first_rows.get(job))
+        for job, outcome in zip(first_rows, drawn, strict=True):
+            job.commit_draw(*outcome)
 
-    def _compute(self, segments: dict[Job, Segment]) -> bool:
+    @contextmanager
+    def _announcing(self, stepping: Collection[Job]) -> Iterator[None]:
         with self._changed:
-            self._stepping = segments
+            self._stepping = stepping
             self._changed.notify_all()
         try:
-            return next(iter(segments)).core.step(list(segments.values()))
+            yield
         finally:
             self._stepping = ()
 
@@ -164,12 +170,14 @@ class Scheduler:
             else:
                 self._step({job: segment}, jobs)
 
-    def _sample(self, jobs: Sequence[Job]) -> None:
-        """All logits are those of the last step, and so of one model."""
-        if jobs:
-            drawn = jobs[0].core.sample([job.draw() for job in jobs])
-            for job, (tokens, logprobs, error) in zip(jobs, drawn, strict=True):
-                job.commit_draw(tokens, logprobs, error)
+    def _sample_rest(self, jobs: Sequence[Job]) -> bool:
+        """Goes on through the last step's drafts, for the turns that have given their next mask."""
+        rows = {job: job.row for job in jobs if job.row is not None and not job.waits_for_turn}
+        if rows:
+            drawn = next(iter(rows)).core.sample([job.draw(row) for job, row in rows.items()])
+            for job, outcome in zip(rows, drawn, strict=True):
+                job.commit_draw(*outcome)
+        return bool(rows)
 
     def _retire(self, job: Job) -> None:
         assert job.kept is not None
