@@ -39,6 +39,15 @@ std::vector<ModelOptions> by_executor(const ModelOptions& options) {
   return all;
 }
 
+Sequel sequel_of(const std::vector<Draw>& draws) {
+  Sequel sequel = draws.empty() ? Sequel::kUnknown : Sequel::kLikeliest;
+  for (const Draw& draw : draws) {
+    if (draw.is_last) return Sequel::kUnknown;
+    if (!draw.sampler->is_greedy() || draw.allowed.bits) sequel = Sequel::kDrawn;
+  }
+  return sequel;
+}
+
 }  // namespace
 
 BytesByPurpose plan_memory(const Graph& graph, const ModelOptions& options) {
@@ -111,9 +120,7 @@ Step Model::prepare(const std::vector<Input>& inputs, const std::vector<Draw>& d
     step.outputs += input.outputs;
   }
   for (const Input& input : inputs) input.sequence->reserve(input.tokens.size());
-  step.greedy = !draws.empty() && std::all_of(draws.begin(), draws.end(), [](const Draw& draw) {
-    return draw.sampler->is_greedy() && !draw.allowed.bits;
-  });
+  step.sequel = sequel_of(draws);
   return step;
 }
 

@@ -21,11 +21,18 @@ struct Segment {
   const CancelFlag* cancel;  // may be null
 };
 
+// What the tokens of the step after this one will be.
+enum class Sequel {
+  kUnknown,    // there may be no such step
+  kDrawn,      // those that are drawn from this one
+  kLikeliest,  // those too, and they will probably be the likeliest
+};
+
 struct Step {
   std::vector<Segment> segments;
   std::vector<int32_t> tokens;  // by row
   int outputs = 0;
-  bool greedy = false;  // the next tokens will probably be the likeliest ones
+  Sequel sequel = Sequel::kUnknown;
 
   int rows() const { return tokens.size(); }
   int index_of(const Segment& segment) const { return &segment - segments.data(); }

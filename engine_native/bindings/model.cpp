@@ -29,17 +29,17 @@ ModelOptions make_options(int context, int step_rows, int step_outputs, int step
 
 using Segments = std::vector<std::tuple<Sequence*, std::vector<int32_t>, int, const CancelFlag*>>;
 
-using Draws = std::vector<
-    std::tuple<Sampler*, int, std::vector<int32_t>, std::optional<py::bytes>, std::optional<int>>>;
+using Draws = std::vector<std::tuple<Sampler*, int, std::vector<int32_t>, std::optional<py::bytes>,
+                                     std::optional<int>, bool>>;
 
 // The masks stay in `asked`.
 std::vector<Draw> draws_of(const Draws& asked) {
   std::vector<Draw> draws;
-  for (const auto& [sampler, row, guesses, mask, top_logprobs] : asked) {
+  for (const auto& [sampler, row, guesses, mask, top_logprobs, is_last] : asked) {
     require(sampler != nullptr, Category::kInvalidArgument, "a draw needs a sampler");
     const std::string_view bits = mask ? std::string_view(*mask) : std::string_view();
     const TokenMask allowed{reinterpret_cast<const uint8_t*>(bits.data()), bits.size()};
-    draws.push_back({sampler, row, guesses, allowed, top_logprobs});
+    draws.push_back({sampler, row, guesses, allowed, top_logprobs, is_last});
   }
   return draws;
 }

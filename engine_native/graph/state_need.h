@@ -10,12 +10,20 @@ namespace edge0 {
 struct PositionalState {
   int heads, size;
   int window;  // how many positions a token reads, its own included; 0: all
+
+  bool operator==(const PositionalState& other) const {
+    return heads == other.heads && size == other.size && window == other.window;
+  }
 };
 
 // Floats that each step replaces as a whole: some plain ones, then `vectors` of `depth` each.
 struct RecurrentState {
   int64_t plain;
   int64_t vectors, depth;
+
+  bool operator==(const RecurrentState& other) const {
+    return plain == other.plain && vectors == other.vectors && depth == other.depth;
+  }
 };
 
 using StateNeed = std::variant<std::monostate, PositionalState, RecurrentState>;

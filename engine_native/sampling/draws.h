@@ -16,6 +16,7 @@ struct Draw {
   std::vector<int32_t> guesses;
   TokenMask allowed;
   std::optional<int> top_logprobs;  // none: no logprobs at all
+  bool is_last = false;             // its turn takes no step after this one
 };
 
 struct Drawn {

@@ -9,6 +9,9 @@
 namespace edge0 {
 namespace {
 
+constexpr int kStretchesAhead = 16;
+constexpr int kLineFloats = 16;
+
 bool ranks_before(const ScoredToken& a, const ScoredToken& b) {
   return a.second > b.second || (a.second == b.second && a.first < b.first);
 }
@@ -22,7 +25,14 @@ void Scores::view(const float* row, int size) {
   maxima_.resize(divide_up(size, kStretch));
   is_own_.assign(maxima_.size(), false);
   const auto maximum = kernels::best().maximum;
-  for (size_t i = 0; i < maxima_.size(); ++i) maxima_[i] = maximum(values(i), length(i));
+  for (size_t i = 0; i < maxima_.size(); ++i) {
+    // A GPU's logits are in no cache, and the processor's own prefetching stops at each page.
+    const int ahead = (i + kStretchesAhead) * kStretch;
+    for (int at = ahead; at < std::min(ahead + kStretch, size); at += kLineFloats) {
+      __builtin_prefetch(row + at, /*write=*/0, /*locality=*/2);
+    }
+    maxima_[i] = maximum(values(i), length(i));
+  }
 }
 
 float Scores::highest() const { return kernels::best().maximum(maxima_.data(), maxima_.size()); }

@@ -127,7 +127,7 @@ def test_running_ahead_changes_no_bit(tiny_model, stock, family, turns, temperat
         with engine.loaded(path, context=270, checkpoints=1, **stock) as (model, other):
             states = [model.create_sequence() for _ in range(turns)]
             samplers = [native.Sampler(temperature=temperature, seed=n) for n in range(turns)]
-            draws = [(sampler, row, [], None, None) for row, sampler in enumerate(samplers)]
+            draws = [(sampler, row, [], None, None, False) for row, sampler in enumerate(samplers)]
             tokens, rows = TOKENS[:turns], []
             while states[0].position < 270:
                 segments = [(s, [t], 1, None) for s, t in zip(states, tokens, strict=True)]

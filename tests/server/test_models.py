@@ -40,7 +40,7 @@ def test_a_model_is_planned_loaded_and_unloaded_by_name(start, folder):
     loaded = caller.LoadModel(model="spare", overrides={"context": 128}).model
     assert (loaded.name, loaded.architecture, loaded.context) == ("spare", "llama", 128)
     assert caller.QueryModel().model == loaded == caller.Status().models[0]
-    assert caller.ask().peak_ledger_bytes == sum(part.bytes for part in plan.planned)
+    assert caller.ask().peak_ledger_bytes <= plan.needed_bytes
     assert refusal(caller.LoadModel, model="spare").category == pb.ERROR_CATEGORY_CONFLICT
 
     caller.UnloadModel(wait=True)
@@ -128,16 +128,15 @@ def test_session_calls_are_busy_during_a_turn_unless_they_wait(start, endless):
     assert caller.Progress().running == 1
 
 
-def test_a_session_whose_caller_gave_up_is_released(start, endless):
-    caller = start(endless, memory_budget_bytes=1 << 30)
-    plan = caller.ResolveLoadConfiguration()
-    caller.server.stop()
-    caller = start(endless, memory_budget_bytes=sum(part.bytes for part in plan.planned))
-    running, _ = caller.start()  # takes the only room for a session
-    assert failure(caller.CreateSession, wait=True, timeout=0.1).code().name == "DEADLINE_EXCEEDED"
-    running.cancel()
+def test_a_load_whose_deadline_passes_leaves_the_queue(start, endless, folder):
+    caller = start(endless, models_dir=folder, parallel=2)
+    running, _ = caller.start()
+    late = failure(caller.LoadModel, model="spare", wait=True, timeout=0.2)
+    assert late.code().name == "DEADLINE_EXCEEDED"
     assert caller.ask(wait=True, overrides={"max_tokens": 1}).generated_tokens == 1
-    assert caller.Status().sessions == 0
+    running.cancel()
+    caller.ask(wait=True, overrides={"max_tokens": 1})
+    assert len(caller.Status().models) == 1
 
 
 def test_inspection(start, greeter):

@@ -36,6 +36,7 @@ SeatedStep in_replica_order(const Step& step, const std::vector<Seat>& seats,
     outputs_before += segment.outputs;
   }
   SeatedStep sorted;
+  sorted.sequel = step.sequel;
   outputs.resize(step.outputs);
   for (auto& [replica, entry] : by_replica) {
     Segment& segment = entry.segment;

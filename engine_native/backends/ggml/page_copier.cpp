@@ -3,7 +3,7 @@
 namespace edge0::ggml {
 namespace {
 
-constexpr size_t kTensorsPerOperation = 12;
+constexpr size_t kTensorsPerOperation = 16;
 
 // The same values in both layouts, in the page's order.
 struct Pair {
@@ -37,6 +37,17 @@ Pairs pairs(Builder& g, const RecurrentState& state, Address page, Address repli
   return {plain, vectors};
 }
 
+// A tensor and those like it that follow, along the fourth axis.
+ggml_tensor* repeated(Builder& g, ggml_tensor* first, int count, size_t stride) {
+  if (count == 1) return first;
+  g.place();
+  ggml_tensor* all = g.alias(first);
+  all->nb[0] = first->nb[0];
+  all->ne[3] = count;
+  all->nb[3] = stride;
+  return all;
+}
+
 }  // namespace
 
 BytesByPurpose PageCopier::plan_memory(const Layout& layout) {
@@ -53,7 +64,11 @@ PageCopier::PageCopier(const std::shared_ptr<Ledger>& ledger, const Layout& layo
       bytes_(plan_memory(layout)),
       staged_(
           Buffer::on(layout.device, ledger, Purpose::kWorkspace, bytes_.of(Purpose::kWorkspace))),
-      metadata_(ledger, Purpose::kMetadata, bytes_.of(Purpose::kMetadata)) {}
+      metadata_(ledger, Purpose::kMetadata, bytes_.of(Purpose::kMetadata)) {
+  for (size_t kind = 0; kind < layout.pages.kinds.size(); ++kind) {
+    runs_.push_back(runs_of(layout, kind));
+  }
+}
 
 void PageCopier::load(Page& page, Place place) {
   page.address().copy_to(staged_.address(), page.size());
@@ -65,19 +80,41 @@ void PageCopier::store(Page& page, Place place) {
   staged_.address().copy_to(page.address(), page.size());
 }
 
+std::vector<PageCopier::Run> PageCopier::runs_of(const Layout& layout, int kind) {
+  const auto& operations = layout.graph.operations();
+  std::vector<Run> runs;
+  for (int index = 0; index < static_cast<int>(operations.size()); ++index) {
+    if (layout.pages.places[index].kind != kind) continue;
+    if (!runs.empty() && operations[runs.back().first].state == operations[index].state) {
+      Run& run = runs.back();
+      const size_t in_page =
+          layout.pages.places[index].offset - layout.pages.places[run.first].offset;
+      const size_t in_replica = layout.units[index].offset - layout.units[run.first].offset;
+      if (run.count == 1) run = {run.first, 1, in_page, in_replica};
+      if (in_page == run.count * run.page_stride && in_replica == run.count * run.replica_stride) {
+        ++run.count;
+        continue;
+      }
+    }
+    runs.push_back({index, 1, 0, 0});
+  }
+  return runs;
+}
+
 void PageCopier::convert(Place place, Direction direction) {
   Builder g(layout_.device, metadata_.data(), bytes_.of(Purpose::kMetadata));
-  for (const Operation& operation : layout_.graph.operations()) {
-    const int index = layout_.graph.index_of(operation);
-    if (layout_.pages.places[index].kind != place.kind) continue;
-    const Address page = staged_.address() + layout_.pages.places[index].offset;
-    const auto* positional = std::get_if<PositionalState>(&operation.state);
-    const Address replica =
-        layout_.unit(index, place.replica, positional ? place.cell * kPagePositions : place.cell);
+  for (const Run& run : runs_[place.kind]) {
+    const StateNeed& state = layout_.graph.operations()[run.first].state;
+    const auto* positional = std::get_if<PositionalState>(&state);
+    const Address page = staged_.address() + layout_.pages.places[run.first].offset;
+    const Address replica = layout_.unit(run.first, place.replica,
+                                         positional ? place.cell * kPagePositions : place.cell);
     const Pairs both = positional
-                           ? pairs(g, *positional, page, replica, layout_.units[index].bytes)
-                           : pairs(g, std::get<RecurrentState>(operation.state), page, replica);
-    for (const auto& [in_page, in_replica] : both) {
+                           ? pairs(g, *positional, page, replica, layout_.units[run.first].bytes)
+                           : pairs(g, std::get<RecurrentState>(state), page, replica);
+    for (const Pair& pair : both) {
+      ggml_tensor* in_page = repeated(g, pair.in_page, run.count, run.page_stride);
+      ggml_tensor* in_replica = repeated(g, pair.in_replica, run.count, run.replica_stride);
       g.emit(direction == Direction::kToPage ? ggml_cpy(g, in_replica, in_page)
                                              : ggml_cpy(g, in_page, in_replica));
     }

@@ -24,10 +24,18 @@ class PageCopier {
  private:
   enum class Direction { kToReplica, kToPage };
 
+  // Operations of one kind with equal state at even distances, which one kernel copies together.
+  struct Run {
+    int first, count;
+    size_t page_stride, replica_stride;
+  };
+
+  static std::vector<Run> runs_of(const Layout& layout, int kind);
   void convert(Place place, Direction direction);
 
   const Layout& layout_;
   Queue& queue_;
+  std::vector<std::vector<Run>> runs_;  // by kind
   BytesByPurpose bytes_;
   Buffer staged_;  // one page
   HostMemory metadata_;

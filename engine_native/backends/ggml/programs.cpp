@@ -84,7 +84,7 @@ Bounds::Bounds(Layout& layout) {
 }
 
 Shape shape_of(const Layout& layout, const SeatedStep& step) {
-  Shape shape{guesses_after(layout, step)};
+  Shape shape;
   for (const Segment& segment : step.segments) {
     const bool starts_from_zeros = layout.graph.recurrent() && segment.position == 0;
     const Seat& seat = step.seat(segment);
@@ -95,12 +95,12 @@ Shape shape_of(const Layout& layout, const SeatedStep& step) {
 }
 
 bool can_run_ahead(const Layout& layout, const Step& step) {
-  return layout.options.expert_slots == 0 && !step.is_prefill() &&
-         step.rows() == static_cast<int>(step.segments.size());
+  return step.sequel != Sequel::kUnknown && layout.options.expert_slots == 0 &&
+         !step.is_prefill() && step.rows() == static_cast<int>(step.segments.size());
 }
 
 bool guesses_after(const Layout& layout, const Step& step) {
-  return step.greedy && can_run_ahead(layout, step);
+  return step.sequel == Sequel::kLikeliest && can_run_ahead(layout, step);
 }
 
 Programs::Programs(std::shared_ptr<Ledger> ledger, const Layout& layout, const Bounds& bounds)
@@ -114,6 +114,7 @@ Programs::Programs(std::shared_ptr<Ledger> ledger, const Layout& layout, const B
 
 const Program& Programs::find(const SeatedStep& step) {
   Shape shape = shape_of(layout_, step);
+  shape.push_back(guesses_after(layout_, step));
   const auto found = std::find_if(entries_.begin(), std::prev(entries_.end()),
                                   [&](const Entry& entry) { return entry.shape == shape; });
   entries_.splice(entries_.begin(), entries_, found);

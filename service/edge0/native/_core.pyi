@@ -262,7 +262,7 @@ class Sequence:
 
 _Logprobs = tuple[float, list[tuple[int, float]]]
 _Segment = tuple[Sequence, list[int], int, CancelFlag | None]
-_Draw = tuple[Sampler, int, list[int], bytes | None, int | None]
+_Draw = tuple[Sampler, int, list[int], bytes | None, int | None, bool]
 _Drawn = tuple[list[int], list[_Logprobs], Edge0Error | None]
 
 class _ExpertActivity(TypedDict):
@@ -312,8 +312,8 @@ class Model:
     def sample(self, draws: abc.Sequence[_Draw]) -> list[_Drawn]:
         """Samples the last step's logits for several turns at once, without the GIL.
 
-        A draw is (sampler, row, guesses, allowed, top_logprobs). It goes on to the next row while
-        the token is the guessed one, and gives its tokens, their logprobs and what stopped it.
+        A draw is (sampler, row, guesses, allowed, top_logprobs, is_last). It goes on to the next
+        row while the token is the guessed one, and gives its tokens, their logprobs and any error.
         """
     def logits(self, row: int) -> memoryview:
         """A float32 row of the last step's outputs, in segment order. It views the model's own

@@ -34,6 +34,7 @@ class Draw(NamedTuple):
     guesses: list[int]
     allowed: bytes | None
     top_logprobs: int | None
+    is_last: bool
 
 
 class Failure(NamedTuple):
@@ -131,6 +132,11 @@ class Job:
     def decoding(self) -> bool:
         return len(self.tokens) > self.input_size and self.pending <= MAX_DRAFT + 1
 
+    @property
+    def _left(self) -> int:
+        """Tokens that it may still generate."""
+        return self.input_size + self.order.limit - len(self.tokens)
+
     def start_from(self, sequence: native.Sequence, method: ReuseMethod) -> None:
         """Again after it has lost all its pages; the figures stay those of the first start."""
         self.sequence = sequence
@@ -170,7 +176,7 @@ class Job:
         """A mask holds for one token, so it stops the draw from following the guesses."""
         top = self.order.request.configuration.top_logprobs if self._wants_logprobs else None
         guesses = [] if self.order.masked else self._guesses
-        return Draw(self.order.sampler, row, guesses, self._allowed, top)
+        return Draw(self.order.sampler, row, guesses, self._allowed, top, self._left == 1)
 
     def commit_draw(
         self, tokens: list[int], logprobs: list[Logprobs], error: Edge0Error | None
@@ -200,8 +206,7 @@ class Job:
 
     def _append(self, token: int) -> None:
         self.tokens.append(token)
-        is_full = len(self.tokens) == self.input_size + self.order.limit
-        self.finished = is_full or token in self.order.model.tokenizer.end_tokens
+        self.finished = not self._left or token in self.order.model.tokenizer.end_tokens
         if self.row is not None and not self.finished and self._guesses[:1] == [token]:
             self.row += 1
             self._guesses = self._guesses[1:]
@@ -216,8 +221,7 @@ class Job:
             plan = self.order.model.plan
             costly = plan.graph.recurrent or plan.slots
             self._drafter = Drafter(self.tokens, LEAST_COSTLY_CHANCE if costly else LEAST_CHANCE)
-        left = self.input_size + self.order.limit - len(self.tokens)
-        return self._drafter.propose(min(most, left - 1))
+        return self._drafter.propose(min(most, self._left - 1))
 
     def _count(self, drafted: int = 0, accepted: int = 0) -> None:
         if drafted or accepted:
