@@ -2,7 +2,9 @@
 
 import argparse
 import json
-from collections import Counter
+import sys
+from collections import Counter, deque
+from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
@@ -46,8 +48,9 @@ class AskedPeer(Peer):
         body = {"prompt": prompt, "json_schema": schema, "n_predict": tokens, "temperature": 0}
         try:
             result = self._call("/completion", body)
-        except ChildProcessError:
-            return Outcome.REFUSED
+        except ChildProcessError as error:
+            print(f"{error!s:.200}", file=sys.stderr)
+            return Outcome.REFUSED if '"code":400' in str(error) else Outcome.FAILED
         return judge(schema, result["content"], result["tokens_predicted"] >= tokens)
 
 
@@ -65,6 +68,23 @@ def read_schemas(path: Path) -> list[Any]:
     """A line holds a schema, or an object with one under `schema`."""
     lines = [json.loads(line) for line in path.read_text().splitlines() if line.strip()]
     return [line.get("schema", line) for line in lines]
+
+
+def ask_all(
+    kind: type[AskedOurs | AskedPeer], setup: Setup, file: Path, schemas: list[Any], tokens: int
+) -> Iterator[Outcome]:
+    """If a schema kills llama-server, that is its outcome, and a new server takes the rest."""
+    command = [*EDGE0, "serve"] if kind is AskedOurs else [str(peer.program("llama-server"))]
+    pending = deque(enumerate(schemas, start=1))
+    while pending:
+        with kind.started(command, setup, file) as server, server.awake():
+            try:
+                while pending:
+                    number, schema = pending.popleft()
+                    yield server.answer(schema, tokens)
+            except ConnectionError:
+                print(f"schema {number}: exit {server.process.wait(30)}", file=sys.stderr)
+                yield Outcome.FAILED
 
 
 def row(name: str, outcomes: Counter[Outcome]) -> str:
@@ -94,9 +114,7 @@ def main(arguments: list[str] | None = None) -> None:
         for name, kind in (("edge0", AskedOurs), ("llama-server", AskedPeer)):
             if options.only not in (None, name):
                 continue
-            command = [*EDGE0, "serve"] if kind is AskedOurs else [str(peer.program(name))]
-            with kind.started(command, setup, file) as server, server.awake():
-                outcomes = Counter(server.answer(schema, options.tokens) for schema in schemas)
+            outcomes = Counter(ask_all(kind, setup, file, schemas, options.tokens))
             print(row(name, outcomes), flush=True)
 
 
