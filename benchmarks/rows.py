@@ -139,6 +139,8 @@ SERVICE = (
         service.cancelling_beside_prefill, 5, alone=True),
     Row("restart", "granite Q4_K_M, 4,000 tokens with --state-dir", _Q4, service.restart, 1,
         alone=True),
+    Row("flood", "granite Q4_K_M in 512 MiB, under 64 callers' large requests",
+        replace(_Q4, context=2048, memory=512 * MIB), service.flooded, 1, alone=True, depth=None),
     Row("overhead", "granite Q4_K_M", _Q4, overhead.by_path, alone=True),
     Row("margin", "granite Q8_0", _Q8, service.memory, 1, alone=True),
     Row("budget-600", "granite Q8_0, a budget of 600 MiB", _BUDGET, service.memory, 1, alone=True),

@@ -1,14 +1,16 @@
 """Measurements of edge0 alone: how promptly it answers, and what it holds."""
 
+import multiprocessing
 import statistics
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from benchmarks import machine, peer, texts
+from benchmarks import large_requests, machine, peer, texts
 from benchmarks.figures import MIB, Figures
 from benchmarks.servers import EDGE0, Ours, Request
 from edge0_client import edge0_pb2 as pb
@@ -17,20 +19,32 @@ _PAUSE = 0.005  # between polls
 
 
 def polling(server: Ours) -> Figures:
+    with ThreadPoolExecutor(1) as pool:
+        return _poll_during(server, pool.submit(server.ask, Request(server.prompt_of(1024), 256)))
+
+
+def flooded(server: Ours) -> Figures:
+    """The callers have a process of their own, so that the polls do not wait for its GIL."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        pool.submit(large_requests.flood, server.address, range(64), 2).result()
+        flood = pool.submit(large_requests.flood, server.address, range(64, 128), 12)
+        found = _poll_during(server, flood)
+    return found | {"process peak, MiB": machine.peak_memory(server.process.pid) / MIB}
+
+
+def _poll_during(server: Ours, work: Future[Any]) -> Figures:
     calls: dict[str, Callable[[], object]] = {
         "Status": lambda: server.stub.Status(pb.StatusRequest()),
         "Progress": lambda: server.stub.Progress(pb.ProgressRequest()),
     }
     seconds: dict[str, list[float]] = {name: [] for name in calls}
-    with ThreadPoolExecutor(1) as pool:
-        turn = pool.submit(server.ask, Request(server.prompt_of(1024), 256))
-        while not turn.done():
-            for name, call in calls.items():
-                time.sleep(_PAUSE)
-                start = time.perf_counter()
-                call()
-                seconds[name].append(time.perf_counter() - start)
-        turn.result()
+    while not work.done():
+        for name, call in calls.items():
+            time.sleep(_PAUSE)
+            start = time.perf_counter()
+            call()
+            seconds[name].append(time.perf_counter() - start)
+    work.result()
     return {
         f"{name}, 99th percentile, ms": statistics.quantiles(times, n=100, method="inclusive")[98]
         * 1e3

@@ -84,10 +84,14 @@ Model::Model(std::shared_ptr<Ledger> ledger, const Graph& graph, const ModelOpti
   }
 }
 
-SequenceRef Model::fork(const Sequence& sequence, int position) const {
+void Model::write_back(const Sequence& sequence) const {
   require_own(sequence);
   const auto open = loaded();
   for (const auto& executor : open->executors) executor->write_back(sequence);
+}
+
+SequenceRef Model::fork(const Sequence& sequence, int position) const {
+  write_back(sequence);
   auto copy = std::make_shared<Sequence>(sequence);
   copy->rewind(position);
   return copy;

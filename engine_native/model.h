@@ -32,6 +32,8 @@ class Model {
         const CancelFlag* cancel = nullptr);
 
   const std::shared_ptr<const PageSource>& pages() const { return pages_; }
+  // Brings the pages up to date, which on a GPU takes a while. `fork` and `park` do it too.
+  void write_back(const Sequence& sequence) const;
   // A sequence that shares the other's pages, up to the nearest point to `position`.
   SequenceRef fork(const Sequence& sequence, int position) const;
   // Leaves the sequence whole in its pages, where any thread may read them.

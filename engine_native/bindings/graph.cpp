@@ -1,6 +1,6 @@
 #include "graph/graph.h"
 
-#include "bindings/bindings.h"
+#include "bindings/fields.h"
 #include "state/layout.h"
 
 namespace edge0::bindings {
@@ -19,31 +19,32 @@ std::vector<Value> linear(Graph& graph, Value x,
   return graph.linear(x, std::move(linear));
 }
 
-Value attention(Graph& graph, Value queries, Value keys, Value values,
-                std::optional<Value> rotation, int head_size, float scale, int window,
-                bool interleaved, bool gated, TensorRef query_norm, TensorRef key_norm,
-                float epsilon) {
-  return graph.attention(
-      queries, keys, values, rotation,
-      {head_size, scale, window, interleaved, gated, query_norm, key_norm, epsilon});
-}
-
-Value experts(Graph& graph, Value x, TensorRef router, TensorRef gate, TensorRef up, TensorRef down,
-              int used, bool normalize) {
-  return graph.experts(x, {router, {gate, up, down}, used, normalize});
-}
-
-Value delta_rule(Graph& graph, Value mixed, Value gates, Value rates, Value steps, int key_heads,
-                 int key_size, TensorRef convolution, TensorRef decay, TensorRef step_bias,
-                 TensorRef norm, float epsilon) {
-  return graph.delta_rule(mixed, gates, rates, steps,
-                          {key_heads, key_size, convolution, decay, step_bias, norm, epsilon});
+void bind_operations(py::module_& module) {
+  using namespace op;
+  bind_fields(module, "MlpWeights", field("gate", &MlpWeights::gate), field("up", &MlpWeights::up),
+              field("down", &MlpWeights::down));
+  bind_fields(module, "Rotation", field("width", &Rotation::width), field("base", &Rotation::base),
+              field("scale", &Rotation::scale), nullable("divisors", &Rotation::divisors));
+  bind_fields(module, "Attention", field("head_size", &Attention::head_size),
+              field("scale", &Attention::scale), field("window", &Attention::window),
+              field("interleaved", &Attention::interleaved), field("gated", &Attention::gated),
+              nullable("query_norm", &Attention::query_norm),
+              nullable("key_norm", &Attention::key_norm), field("epsilon", &Attention::epsilon));
+  bind_fields(module, "Experts", field("router", &Experts::router),
+              field("weights", &Experts::weights), field("used", &Experts::used),
+              field("normalize", &Experts::normalize));
+  bind_fields(module, "DeltaRule", field("key_heads", &DeltaRule::key_heads),
+              field("key_size", &DeltaRule::key_size),
+              field("convolution", &DeltaRule::convolution), field("decay", &DeltaRule::decay),
+              field("step_bias", &DeltaRule::step_bias), field("norm", &DeltaRule::norm),
+              field("epsilon", &DeltaRule::epsilon));
 }
 
 }  // namespace
 
 void bind_graph(py::module_& module) {
   py::class_<Value>(module, "Value").def_readonly("width", &Value::width);
+  bind_operations(module);
   py::class_<Graph>(module, "Graph")
       .def(py::init())
       .def_property_readonly("vocabulary", &Graph::vocabulary)
@@ -70,26 +71,12 @@ void bind_graph(py::module_& module) {
       .def("scale", &Graph::scale, "x"_a, "scale"_a)
       .def("sigmoid_gate", &Graph::sigmoid_gate, "x"_a, "gate"_a)
       .def("keep_outputs", &Graph::keep_outputs, "x"_a)
-      .def(
-          "rotation",
-          [](Graph& self, int width, float base, float scale, TensorRef divisors) {
-            return self.rotation({width, base, scale, divisors});
-          },
-          py::kw_only(), "width"_a, "base"_a, "scale"_a, "divisors"_a)
-      .def("attention", attention, "queries"_a, "keys"_a, "values"_a, "rotation"_a, py::kw_only(),
-           "head_size"_a, "scale"_a, "window"_a, "interleaved"_a, "gated"_a, "query_norm"_a,
-           "key_norm"_a, "epsilon"_a)
-      .def(
-          "mlp",
-          [](Graph& self, Value x, TensorRef gate, TensorRef up, TensorRef down) {
-            return self.mlp(x, {gate, up, down});
-          },
-          "x"_a, required("gate"), required("up"), required("down"))
-      .def("experts", experts, "x"_a, required("router"), required("gate"), required("up"),
-           required("down"), py::kw_only(), "used"_a, "normalize"_a)
-      .def("delta_rule", delta_rule, "mixed"_a, "gates"_a, "rates"_a, "steps"_a, py::kw_only(),
-           "key_heads"_a, "key_size"_a, required("convolution"), required("decay"),
-           required("step_bias"), required("norm"), "epsilon"_a)
+      .def("rotation", &Graph::rotation, "rotation"_a)
+      .def("attention", &Graph::attention, "queries"_a, "keys"_a, "values"_a, "rotation"_a,
+           "attention"_a)
+      .def("mlp", &Graph::mlp, "x"_a, "weights"_a)
+      .def("experts", &Graph::experts, "x"_a, "experts"_a)
+      .def("delta_rule", &Graph::delta_rule, "mixed"_a, "gates"_a, "rates"_a, "steps"_a, "rule"_a)
       .def("require_complete", &Graph::require_complete);
 }
 

@@ -88,6 +88,22 @@ py::list sample(const Model& model, const Draws& asked) {
   return to_python(drawn);
 }
 
+void write_back_unlocked(const Model& model, const Sequence& sequence) {
+  const py::gil_scoped_release unlocked;
+  model.write_back(sequence);
+}
+
+SequenceRef fork(const Model& model, const Sequence& sequence, int position) {
+  write_back_unlocked(model, sequence);
+  return model.fork(sequence, position);
+}
+
+void park(const Model& model, Sequence& sequence) {
+  sequence.rest();  // so that no page is written back only to be dropped
+  write_back_unlocked(model, sequence);
+  model.park(sequence);
+}
+
 py::memoryview logits(const Model& model, int row) {
   return py::memoryview::from_buffer(model.logits(row), {model.vocabulary()}, {sizeof(float)});
 }
@@ -148,8 +164,8 @@ void bind_model(py::module_& module) {
             return Sequence::needs(self.pages()->layout, position);
           },
           "position"_a)
-      .def("fork", &Model::fork, "sequence"_a, "position"_a)
-      .def("park", &Model::park, "sequence"_a)
+      .def("fork", fork, "sequence"_a, "position"_a)
+      .def("park", park, "sequence"_a)
       .def("discard", &Model::discard, "sequence"_a)
       .def("step_and_sample", step_and_sample, "segments"_a, "draws"_a)
       .def("sample", sample, "draws"_a)

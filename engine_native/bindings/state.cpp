@@ -68,8 +68,9 @@ void bind_state(py::module_& module) {
           "need"_a)
       .def("reachable", &Sequence::reachable, "position"_a)
       .def("rewind", &Sequence::rewind, "position"_a)
-      .def("checkpoint", &Sequence::checkpoint)
+      .def("checkpoint", &Sequence::checkpoint, "lasting"_a = false)
       .def("reserve", &Sequence::reserve, "rows"_a);
+  module.def("bytes_held", bytes_held, "sequences"_a);
 }
 
 }  // namespace edge0::bindings

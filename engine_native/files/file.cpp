@@ -6,7 +6,6 @@
 
 #include <cerrno>
 #include <system_error>
-#include <tuple>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
@@ -39,15 +38,6 @@ long blocks_read_from_storage() {
   rusage usage{};
   getrusage(kOwnUsage, &usage);
   return usage.ru_inblock;
-}
-
-// When the contents last changed, and when anything about the file did.
-std::pair<timespec, timespec> change_times(const struct stat& status) {
-#ifdef __APPLE__
-  return {status.st_mtimespec, status.st_ctimespec};
-#else
-  return {status.st_mtim, status.st_ctim};
-#endif
 }
 
 Error unreadable(const std::string& name, int error) {
@@ -107,15 +97,17 @@ void File::expect_random_reads() const {
 #ifdef POSIX_FADV_RANDOM
   posix_fadvise(cached_.number, 0, 0, POSIX_FADV_RANDOM);
 #endif
+  if (watch_) return;
+  auto watch = std::make_unique<TouchWatch>(cached_.number, change_times(opened_).first);
+  require_unchanged();  // before the watch began
+  watch_ = std::move(watch);
 }
 
 void File::require_unchanged() const {
-  const auto version = [](const struct stat& status) {
-    const timespec modified = change_times(status).first;
-    return std::tuple(status.st_size, modified.tv_sec, modified.tv_nsec);
-  };
   struct stat now{};
-  require(fstat(cached_.number, &now) == 0 && version(now) == version(opened_),
+  const bool is_as_opened =
+      fstat(cached_.number, &now) == 0 && change_times(now).first == change_times(opened_).first;
+  require(now.st_size == opened_.st_size && (is_as_opened || (watch_ && watch_->is_intact())),
           Category::kAssetInvalid, name_, " has changed since it was opened; load the model again");
 }
 

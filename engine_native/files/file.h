@@ -4,7 +4,10 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <memory>
 #include <string>
+
+#include "files/touch_watch.h"
 
 namespace edge0 {
 
@@ -29,7 +32,8 @@ class File {
   void read_direct(size_t offset, size_t size, std::byte* to) const;
   // Whether reading this byte needs no storage. It is in the page cache afterwards.
   bool is_cached(size_t offset) const;
-  // Stops the system from reading ahead of what is asked for.
+  // For a file that is read as long as its model is loaded. The system stops reading ahead, and
+  // from now on the file may be touched. Call it before any other thread reads.
   void expect_random_reads() const;
 
  private:
@@ -48,6 +52,7 @@ class File {
   Descriptor cached_;
   struct stat opened_{};
   bool allows_direct_ = false;
+  mutable std::unique_ptr<TouchWatch> watch_;
 };
 
 }  // namespace edge0

@@ -1,6 +1,7 @@
 #include "state/sequence.h"
 
 #include <algorithm>
+#include <unordered_set>
 #include <utility>
 
 #include "base/error.h"
@@ -78,13 +79,14 @@ int Sequence::rewind(int position) {
   return position;
 }
 
-void Sequence::checkpoint() {
+void Sequence::checkpoint(bool lasting) {
+  if (lasting) lasting_ = position();
   const int latest = checkpoints_.empty() ? 0 : checkpoints_.back();
   if (source_->checkpoints == 0 || position() == latest) return;
   checkpoints_.push_back(position());
   if (static_cast<int>(checkpoints_.size()) <= source_->checkpoints) return;
-  // The earliest one stays if it can: it follows the system prompt, which conversations share.
-  checkpoints_.erase(checkpoints_.begin() + (checkpoints_.size() > 2 ? 1 : 0));
+  const bool spares_first = checkpoints_.front() == lasting_ && checkpoints_.size() > 2;
+  checkpoints_.erase(checkpoints_.begin() + spares_first);
 }
 
 void Sequence::reserve(int rows) {
@@ -130,6 +132,21 @@ PageRef Sequence::prune(int kind, PageRange also_needed) {
     entry = pages_[kind].erase(entry);
   }
   return spare;
+}
+
+size_t bytes_held(const std::vector<SequenceRef>& sequences) {
+  std::unordered_set<const Page*> seen;
+  size_t bytes = 0;
+  for (const SequenceRef& sequence : sequences) {
+    require(sequence != nullptr, Category::kInvalidArgument, "a sequence is missing");
+    for (const auto& pages : sequence->pages_) {
+      for (const auto& [index, page] : pages) {
+        if (seen.insert(page.get()).second)
+          bytes += Page::charge(sequence->source().device, page->size());
+      }
+    }
+  }
+  return bytes;
 }
 
 }  // namespace edge0

@@ -46,7 +46,8 @@ class Sequence : public std::enable_shared_from_this<Sequence> {
   // The nearest point, at or before `position`, from which the sequence can go on.
   int reachable(int position) const;
   int rewind(int position);
-  void checkpoint();
+  // When there are too many, the earliest gives way, unless it is the one that is `lasting`.
+  void checkpoint(bool lasting);
 
   // Gets sole hold of the pages that `rows` more tokens write. The start of the last step is
   // given up for them. Throws if the budget is short; the sequence then stays whole.
@@ -56,6 +57,8 @@ class Sequence : public std::enable_shared_from_this<Sequence> {
   void rest();
 
  private:
+  friend size_t bytes_held(const std::vector<std::shared_ptr<Sequence>>& sequences);
+
   bool holds(int position) const;
   // Drops the pages that nothing needs, and returns one that no other sequence holds, if any.
   PageRef prune(int kind, PageRange also_needed = {});
@@ -64,9 +67,13 @@ class Sequence : public std::enable_shared_from_this<Sequence> {
   std::vector<int32_t> tokens_;
   std::vector<std::map<int, PageRef>> pages_;  // by kind, then by index
   std::vector<int> checkpoints_;               // ascending
+  int lasting_ = 0;
   int step_start_ = 0;
 };
 
 using SequenceRef = std::shared_ptr<Sequence>;
+
+// What their pages take in the ledger, each counted once.
+size_t bytes_held(const std::vector<SequenceRef>& sequences);
 
 }  // namespace edge0

@@ -1,7 +1,7 @@
 """One exception class for each error category."""
 
 from enum import StrEnum, auto
-from typing import ClassVar
+from typing import ClassVar, Self
 
 
 class ErrorCategory(StrEnum):
@@ -29,6 +29,10 @@ class Edge0Error(Exception):
         self.message = "".join(each if each.isprintable() else repr(each)[1:-1] for each in message)
         super().__init__(self.message)
         self.field = field
+
+    def detached(self) -> Self:
+        """A copy to keep. The traceback would keep its frames, and the whole request in them."""
+        return type(self)(self.message, self.field)
 
 
 class InvalidArgumentError(Edge0Error):

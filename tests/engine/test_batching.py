@@ -183,6 +183,33 @@ def test_prompts_that_wait_together_share_a_step(shared):
     assert len(spy.rows) <= 2
 
 
+def test_short_prompts_do_not_starve_a_long_one(shared):
+    runtime, model = shared
+    long = in_thread(model.generate, [user("0" * 3000)], fixed(1))
+    eventually(lambda: runtime.progress().running or long.done())
+
+    def keep_asking(digit):
+        count = 0
+        while not long.done():
+            model.generate([user(digit * 600)], fixed(1, reuse=False))
+            count += 1
+        return count
+
+    askers = [in_thread(keep_asking, digit) for digit in "12"]
+    assert sum(asker.result(PATIENCE) for asker in askers) < 20
+
+
+def test_a_job_that_an_interrupt_left_behind_holds_up_no_unload(runtime, llama, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(runtime._store.scheduler, "withdraw", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        llama.generate(HELLO, fixed())
+    llama.unload(wait=True)
+    assert runtime.memory_snapshot().ledger.current_bytes == 0
+
+
 def test_a_fault_in_the_scheduler_fails_the_turn_and_not_the_runtime(runtime, llama):
     faults = [ZeroDivisionError()]
 

@@ -38,7 +38,7 @@ def test_calls_that_need_the_runtime_are_busy_during_a_turn(runtime, llama):
 def test_queries_answer_during_a_turn_which_does_not_advance_in_its_receiver(runtime, llama):
     session, other = llama.create_session(), llama.create_session()
     turn = HeldTurn(session, cancel_token=runtime.create_cancel_token())
-    assert other.count_tokens(HELLO).reused_tokens == 0
+    assert other.count_tokens(HELLO).computed_tokens == 1
     assert runtime.resolve_load_configuration(llama.path).fits
     assert llama.resolve_generation_configuration().speculation
     assert llama.describe().name == "llama"

@@ -1,4 +1,5 @@
 import random
+import tracemalloc
 
 import pytest
 from hypothesis import given, settings
@@ -70,6 +71,19 @@ def test_a_draft_continues_an_earlier_occurrence_of_the_last_token(text, most):
         assert len(draft) <= most
         if draft:
             assert bytes(tokens[-1:] + draft) in bytes(tokens + draft)[:-1]
+
+
+def test_a_drafter_takes_a_few_bytes_a_token():
+    tokens = words(1, 100_000)
+    tracemalloc.start()
+    Drafter(tokens, LEAST_CHANCE).propose(MAX_DRAFT)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 16 * len(tokens)
+
+
+def test_a_match_begins_at_a_token_and_not_inside_one():
+    assert Drafter([0x100, 0x200, 0x300, 0x400, 0x500, 7, 1, 2, 3, 4], 0.01).propose(1) == []
 
 
 def test_drafts_are_on_by_default_counted_and_keep_to_max_tokens(runtime, script):

@@ -5,6 +5,7 @@ import os
 import shutil
 import stat
 import threading
+import time
 
 import gguf
 import pytest
@@ -12,6 +13,8 @@ import pytest
 import edge0
 from edge0 import LoadOverrides
 from edge0.engine.sessions.folder import SUBFOLDER, PageFolder
+from edge0.engine.sessions.saved import DRAIN_SECONDS
+from tests.assets.files import rewrite_gguf
 from tests.engine.helpers import PATIENCE, digits, fixed, letters, reply, system, trace, user
 
 ASKED = [system(digits("rules", 600)), user(digits("question", 300))]
@@ -134,6 +137,22 @@ def test_other_weights_and_other_arithmetic_find_nothing(
     assert restart(path).generate(ASKED, fixed()).reused_tokens == 0
 
 
+def test_other_settings_beside_the_same_weights_find_nothing(restart, tiny_model, tmp_path):
+    def split(name, window):
+        changes = {"llama.attention.sliding_window": window}
+        options = {"small_first_shard": True, "split_max_tensors": 999}
+        (tmp_path / name).mkdir()
+        return rewrite_gguf(tiny_model("mistral"), tmp_path / name / "m.gguf", changes, **options)[
+            0
+        ]
+
+    first = split("first", 100)
+    restart(first).generate(ASKED, fixed())
+    assert restart(first).generate(ASKED, fixed()).reused_tokens
+    shutil.copy(split("second", 80), first)
+    assert restart(first).generate(ASKED, fixed()).reused_tokens == 0
+
+
 def test_the_folder_keeps_to_its_size_and_to_the_latest_prefixes(restart, open_runtime, folder):
     (folder.parent).mkdir()
     (folder.parent / "notes.txt").write_text("the user's")
@@ -171,6 +190,9 @@ def test_storage_that_hangs_stalls_no_turn(restart, open_runtime, tiny_model, fo
     for seed in range(3):
         result = model.generate([user(digits(seed, 480))], fixed(99))
         assert result.stop_reason is edge0.StopReason.CAPACITY
+    started = time.monotonic()
+    model.unload()
+    assert time.monotonic() - started < DRAIN_SECONDS
     free.set()
 
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from edge0 import LoadOverrides, MemoryPurpose, ReuseMethod, StopReason
+from edge0 import BudgetExceededError, LoadOverrides, MemoryPurpose, ReuseMethod, StopReason
 from tests.engine.helpers import (
     PATIENCE,
     HeldTurn,
@@ -126,16 +126,49 @@ def test_a_sessions_state_outlasts_any_other_traffic_that_fits_beside_it(tight):
     assert second.reuse_method is ReuseMethod.KEEP
 
 
-def test_a_session_gives_way_only_to_a_turn_that_could_not_run_otherwise(tight):
+def test_a_session_keeps_its_state_and_other_turns_get_the_room_that_is_left(tight):
     runtime, model = tight()
     session, messages = model.create_session(), [user(digits(0, 200))]
-    expected = trace(session, messages, fixed())[1]
-    assert model.generate([user(digits(1, 400))], fixed(999)).stop_reason is StopReason.CAPACITY
-    result, tokens = trace(session, messages, fixed())
-    assert (tokens, result.state_valid) == (expected, True)
-    assert result.reused_tokens < 64
+    session.generate(messages, fixed())
+    with pytest.raises(BudgetExceededError, match="release a session"):
+        model.generate([user(digits(1, 400))], fixed())
+    short = model.generate([user(digits(1, 100))], fixed(999))
+    assert (short.stop_reason, short.input_tokens + short.generated_tokens) == (
+        StopReason.CAPACITY,
+        256,
+    )
+    own = session.generate(messages, fixed(999))
+    assert (own.computed_tokens, own.input_tokens + own.generated_tokens) == (1, 512)
+    session.release()
+    assert model.generate([user(digits(1, 400))], fixed()).generated_tokens == 8
     model.unload()
     assert used(runtime) == 0
+
+
+def test_a_turn_in_a_receiver_gets_the_pages_of_the_turn_that_waits_for_it(tight):
+    _, model = tight(parallel=2)
+    outer, inner = ([user(digits(seed, 400))] for seed in range(2))
+    expected, nested = trace(model, outer, fixed(2))[1], []
+    _, tokens = trace(
+        model, outer, fixed(2), lambda _: nested or nested.append(model.generate(inner, fixed()))
+    )
+    assert (tokens, nested[0].generated_tokens) == (expected, 8)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_an_early_branch_does_not_cost_the_system_prompt_its_checkpoint(
+    runtime, tiny_model, family
+):
+    model = runtime.load_model(tiny_model(family))
+    model.generate([system(RULES.content[:35] + "x")], fixed())
+    with model.create_session() as session:
+        messages = [RULES]
+        for _ in range(4):
+            messages += [
+                user("More"),
+                reply(session.generate([*messages, user("More")], letters())),
+            ]
+    assert model.generate([RULES, user("Other")], fixed()).reused_tokens > 1500
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -170,7 +203,7 @@ def test_with_a_default_budget_idle_prefixes_leave_half_of_the_spare_memory(
     open_runtime, tiny_model, monkeypatch
 ):
     monkeypatch.setattr("edge0.engine.sessions.prefixes.ALWAYS_KEPT_BYTES", 0)
-    monkeypatch.setattr("edge0.engine.settings.runtime._budget", lambda *_: (8 << 20, "a test"))
+    monkeypatch.setattr("edge0.engine.settings.runtime._room", lambda *_: (158 << 20, "a test"))
     runtime = open_runtime(memory_budget_bytes=None)
     model = runtime.load_model(tiny_model("llama"))
     spare = (8 << 20) - used(runtime)

@@ -80,7 +80,10 @@ class Traffic:
         count = 1 if self.is_fresh else self.rng.randint(1, PARALLEL)
         started = [self.start_turn(self.sessions[index]) for index in range(count)]
         for messages, settings, future in started:
-            result, tokens = future.result(PATIENCE)
+            if isinstance(future.exception(PATIENCE), edge0.BudgetExceededError):
+                self.counts["refused"] += 1  # the sessions hold the memory
+                continue
+            result, tokens = future.result()
             assert result.error is None
             self.turns.append((messages, settings, result, tokens))
             if result.input_tokens < 480:
@@ -128,7 +131,8 @@ def test_every_logprob_equals_that_without_reuse(
     plain = open_runtime().load_model(tiny_model(family))
     for messages, settings, result, tokens in traffic.turns:
         expected = trace(plain, messages, fixed(reuse=False, speculation=False, **settings))[1]
-        is_cut = result.stop_reason is StopReason.CANCELLED
+        is_cut = result.stop_reason in (StopReason.CANCELLED, StopReason.CAPACITY)
         assert tokens == (expected[: len(tokens)] if is_cut else expected)
+    assert len(traffic.turns) > 2 * traffic.counts["refused"]
     met = ("shared", "restored", "accepted", "rejected", StopReason.CANCELLED, StopReason.LENGTH)
     assert all(traffic.counts[each] for each in met), traffic.counts

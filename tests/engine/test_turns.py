@@ -3,6 +3,7 @@ import math
 import os
 import shutil
 from array import array
+from pathlib import Path
 
 import gguf
 import numpy as np
@@ -217,6 +218,20 @@ def test_a_file_cut_under_slots_fails_the_turn_at_forward(runtime, tiny_model, t
     result = model.generate(HELLO, fixed())
     assert (result.stop_reason, result.error_stage) == (StopReason.FAILED, ErrorStage.FORWARD)
     assert result.state_valid
+
+
+def test_a_file_under_slots_may_be_touched_but_not_written_to(runtime, tiny_model, tmp_path):
+    path = Path(shutil.copy(tiny_model("granitemoe"), tmp_path))
+    model = runtime.load_model(path, LoadOverrides(model_options={"expert_slots": "1"}))
+    expected = trace(model, HELLO, fixed(reuse=False))[1]
+    for times in (None, (1, 1), None):
+        os.utime(path, times)
+        assert trace(model, HELLO, fixed(reuse=False))[1] == expected
+    with path.open("r+b") as file:
+        file.seek(-4, os.SEEK_END)
+        file.write(bytes(4))
+    path.touch()
+    assert isinstance(model.generate(HELLO, fixed()).error, edge0.AssetInvalidError)
 
 
 def test_the_summary_gives_each_figure_or_its_reason(llama):

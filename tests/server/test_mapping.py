@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from edge0 import engine
 from edge0.server.mapping import (
     MAX_ERROR_BYTES,
-    MAX_INPUT_ITEMS,
     error_message,
     event_message,
     from_message,
@@ -68,12 +67,6 @@ def test_a_missing_or_unknown_value_is_refused_by_name(chat, field):
     with pytest.raises(engine.InvalidArgumentError) as caught:
         from_message(pb.ChatInput(**chat))
     assert caught.value.field == field
-
-
-def test_too_many_items_are_refused_before_they_are_converted():
-    crowded = {"role": "ROLE_ASSISTANT", "tool_calls": [{}] * MAX_INPUT_ITEMS}
-    with pytest.raises(engine.InvalidArgumentError, match=str(MAX_INPUT_ITEMS)):
-        from_message(pb.ChatInput(messages=[crowded]))
 
 
 @pytest.mark.parametrize("kind", engine.OutputKind)

@@ -36,7 +36,7 @@ def raising(error):
 @pytest.mark.parametrize("kind", Edge0Error.__subclasses__())
 def test_each_category_has_its_status_and_details(start, monkeypatch, kind):
     caller = start()
-    for method in ("status", "generate"):
+    for method in ("status", "answer"):
         monkeypatch.setattr(caller.server.runtime, method, raising(kind("cause; mend", "seed")))
     expected = pb.Error(
         category=f"ERROR_CATEGORY_{kind.category.name}", message="cause; mend", field="seed"
@@ -52,7 +52,7 @@ def test_each_category_has_its_status_and_details(start, monkeypatch, kind):
 
 def test_a_fault_of_ours_is_a_backend_error_that_quotes_nothing(start, monkeypatch, caplog):
     caller = start()
-    monkeypatch.setattr(caller.server.runtime, "generate", raising(KeyError("a secret")))
+    monkeypatch.setattr(caller.server.runtime, "answer", raising(KeyError("a secret")))
     error = refusal(caller.ask)
     assert error.category == pb.ERROR_CATEGORY_BACKEND_ERROR
     assert "KeyError" in error.message
@@ -63,7 +63,7 @@ def test_a_fault_of_ours_is_a_backend_error_that_quotes_nothing(start, monkeypat
 def test_an_error_that_quotes_much_input_still_arrives(start, monkeypatch):
     caller, quote = start(), "温%" * 10_000
     error = InvalidArgumentError(quote, quote)
-    monkeypatch.setattr(caller.server.runtime, "generate", raising(error))
+    monkeypatch.setattr(caller.server.runtime, "answer", raising(error))
     assert refusal(caller.ask).message.startswith("温%温%")
 
 
@@ -82,7 +82,7 @@ def test_input_above_the_context_is_refused_with_both_numbers(start, greeter):
 
 
 def test_a_prompt_of_several_mebibytes_gets_the_true_error(start, greeter):
-    error = refusal(start(greeter).ask, text="word " * (1 << 20))
+    error = refusal(start(greeter).ask, text="word " * 800_000)
     assert error.category == pb.ERROR_CATEGORY_CAPACITY_EXCEEDED
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from edge0.engine import Runtime, RuntimeOptions
 from edge0.server.catalog import Catalog
+from edge0.server.intake import Intake
 from edge0.server.outbox import Pace
 from edge0.server.servicer import Servicer
 from edge0.server.streams import Streams
@@ -24,14 +25,16 @@ def runtime(greeter, endless):
 
 @pytest.fixture
 def server(runtime):
-    servicer = Servicer(runtime, Catalog(None), Streams(runtime, Pace(30), lambda outcome: None))
+    intake = Intake(1 << 20)
+    streams = Streams(runtime, intake, Pace(30), lambda outcome: None)
+    servicer = Servicer(runtime, Catalog(None), streams, intake)
     service = pb.DESCRIPTOR.services_by_name["Edge0"]
     return grpc_testing.server_from_dictionary({service: servicer}, grpc_testing.strict_real_time())
 
 
 def generate(server, model):
     request = pb.GenerateRequest(model=model, input=chat("Hi"))
-    return server.invoke_unary_stream(METHODS["Generate"], (), request, None)
+    return server.invoke_unary_stream(METHODS["Generate"], (), request.SerializeToString(), None)
 
 
 def call(server, method, **fields):

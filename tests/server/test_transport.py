@@ -72,8 +72,9 @@ def test_abandoned_streams_leak_nothing(start, endless):
         stream.cancel()
     wait_until(lambda: not turn_threads())
     assert threading.active_count() < threads + 20  # the pool keeps a few
-    assert caller.ledger_bytes() == baseline
     assert caller.ask(session=session, overrides=ONE_TOKEN).generated_tokens == 1
+    caller.ReleaseSession(session=session)
+    assert caller.ledger_bytes() == baseline
 
 
 def test_short_calls_answer_beside_watches_a_full_queue_and_a_prefill(start, endless):

@@ -210,7 +210,7 @@ class _OutputKindEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enu
     OUTPUT_KIND_TOOL_CALL_END: _OutputKind.ValueType  # 5
     """A tool call is complete, and may be run."""
     OUTPUT_KIND_TOOL_CALL_REJECTED: _OutputKind.ValueType  # 6
-    """A tool call was cut short or malformed, and is not in the result."""
+    """A tool call was cut short, malformed or broke its schema, and is not in the result."""
     OUTPUT_KIND_TOKEN_LOGPROB: _OutputKind.ValueType  # 7
     """One token's log probability."""
 
@@ -230,7 +230,7 @@ OUTPUT_KIND_TOOL_CALL_ARGUMENTS: OutputKind.ValueType  # 4
 OUTPUT_KIND_TOOL_CALL_END: OutputKind.ValueType  # 5
 """A tool call is complete, and may be run."""
 OUTPUT_KIND_TOOL_CALL_REJECTED: OutputKind.ValueType  # 6
-"""A tool call was cut short or malformed, and is not in the result."""
+"""A tool call was cut short, malformed or broke its schema, and is not in the result."""
 OUTPUT_KIND_TOKEN_LOGPROB: OutputKind.ValueType  # 7
 """One token's log probability."""
 global___OutputKind = OutputKind
@@ -359,7 +359,7 @@ class _ReuseMethodEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     """None of it was used."""
 
 class ReuseMethod(_ReuseMethod, metaclass=_ReuseMethodEnumTypeWrapper):
-    """How a turn used its session's earlier state."""
+    """How a turn used earlier state."""
 
 REUSE_METHOD_UNSPECIFIED: ReuseMethod.ValueType  # 0
 """The turn ended before it looked."""
@@ -452,7 +452,7 @@ class _MemoryPurposeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._
     MEMORY_PURPOSE_EXPERTS: _MemoryPurpose.ValueType  # 2
     """The weights of routed experts."""
     MEMORY_PURPOSE_SESSION_STATE: _MemoryPurpose.ValueType  # 3
-    """What sessions have computed."""
+    """What turns have computed."""
     MEMORY_PURPOSE_WORKSPACE: _MemoryPurpose.ValueType  # 4
     """Scratch space for a step."""
     MEMORY_PURPOSE_TRANSFER: _MemoryPurpose.ValueType  # 5
@@ -472,7 +472,7 @@ MEMORY_PURPOSE_RESIDENT_WEIGHTS: MemoryPurpose.ValueType  # 1
 MEMORY_PURPOSE_EXPERTS: MemoryPurpose.ValueType  # 2
 """The weights of routed experts."""
 MEMORY_PURPOSE_SESSION_STATE: MemoryPurpose.ValueType  # 3
-"""What sessions have computed."""
+"""What turns have computed."""
 MEMORY_PURPOSE_WORKSPACE: MemoryPurpose.ValueType  # 4
 """Scratch space for a step."""
 MEMORY_PURPOSE_TRANSFER: MemoryPurpose.ValueType  # 5
@@ -558,9 +558,7 @@ class GenerateRequest(google.protobuf.message.Message):
     model: builtins.str
     """The model that answers. May be empty."""
     session: builtins.str
-    """From CreateSession. If empty, the server uses whichever of its own sessions shares the longest
-    prefix with the input.
-    """
+    """From CreateSession. May be empty: any turn starts from the longest prefix that the server has."""
     cancel_token: builtins.str
     """An unused token from CreateCancelToken. If empty, `started` carries a new one."""
     wait: builtins.bool
@@ -897,7 +895,7 @@ class TextMessage(google.protobuf.message.Message):
     reasoning_content: builtins.str
     """For an assistant message: the result's `reasoning`."""
     tool_call_id: builtins.str
-    """For a tool message: the id of the call that it answers."""
+    """For a tool message: the id of the call that it answers. An id that matches none is refused."""
     @property
     def tool_calls(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ToolCall]:
         """For an assistant message: the result's `tool_calls`."""
@@ -1072,13 +1070,13 @@ class GenerationOverrides(google.protobuf.message.Message):
     reuse: builtins.bool
     """False computes the whole input, without reading earlier state."""
     template_date: builtins.str
-    """The date that the chat template takes for today, as YYYY-MM-DD."""
+    """The date that the chat template takes for today, as YYYY-MM-DD. A `seed` fixes its default."""
     json_schema: builtins.str
-    """A JSON Schema, as text."""
+    """A JSON Schema, as text. A finished answer that does not fit it fails the turn."""
     regex: builtins.str
     """A regular expression."""
     grammar: builtins.str
-    """A grammar in llguidance's Lark syntax."""
+    """A grammar in Lark or GBNF. It cannot name tokens."""
     @property
     def stop(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Strings that end the answer. They are never delivered, and do not match reasoning."""
@@ -1255,11 +1253,11 @@ class GenerationConfiguration(google.protobuf.message.Message):
     template_date: builtins.str
     """The date that the chat template sees, as YYYY-MM-DD."""
     json_schema: builtins.str
-    """A JSON Schema, as text."""
+    """A JSON Schema, as text. A finished answer that does not fit it fails the turn."""
     regex: builtins.str
     """A regular expression."""
     grammar: builtins.str
-    """A grammar in llguidance's Lark syntax."""
+    """A grammar in Lark or GBNF. It cannot name tokens."""
     @property
     def stop(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Strings that end the answer."""
@@ -2609,6 +2607,7 @@ class StatusResponse(google.protobuf.message.Message):
     SYSTEM_FIELD_NUMBER: builtins.int
     PROGRESS_FIELD_NUMBER: builtins.int
     TOTALS_FIELD_NUMBER: builtins.int
+    REQUESTS_FIELD_NUMBER: builtins.int
     sessions: builtins.int
     """The number of sessions that callers hold."""
     @property
@@ -2643,6 +2642,10 @@ class StatusResponse(google.protobuf.message.Message):
     def totals(self) -> global___Totals:
         """Counts since the process started."""
 
+    @property
+    def requests(self) -> global___RequestMemory:
+        """What calls hold beside the ledger."""
+
     def __init__(
         self,
         *,
@@ -2655,11 +2658,42 @@ class StatusResponse(google.protobuf.message.Message):
         system: global___SystemStatus | None = ...,
         progress: global___GenerationProgress | None = ...,
         totals: global___Totals | None = ...,
+        requests: global___RequestMemory | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["instance", b"instance", "memory", b"memory", "progress", b"progress", "runtime", b"runtime", "system", b"system", "totals", b"totals"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["available_models", b"available_models", "instance", b"instance", "memory", b"memory", "models", b"models", "progress", b"progress", "runtime", b"runtime", "sessions", b"sessions", "system", b"system", "totals", b"totals"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["instance", b"instance", "memory", b"memory", "progress", b"progress", "requests", b"requests", "runtime", b"runtime", "system", b"system", "totals", b"totals"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["available_models", b"available_models", "instance", b"instance", "memory", b"memory", "models", b"models", "progress", b"progress", "requests", b"requests", "runtime", b"runtime", "sessions", b"sessions", "system", b"system", "totals", b"totals"]) -> None: ...
 
 global___StatusResponse = StatusResponse
+
+@typing.final
+class RequestMemory(google.protobuf.message.Message):
+    """Requests that wait, and replies that their callers have not read."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    HELD_BYTES_FIELD_NUMBER: builtins.int
+    PEAK_BYTES_FIELD_NUMBER: builtins.int
+    LIMIT_BYTES_FIELD_NUMBER: builtins.int
+    WAITING_CALLS_FIELD_NUMBER: builtins.int
+    held_bytes: builtins.int
+    """What they hold now."""
+    peak_bytes: builtins.int
+    """The most that they have held."""
+    limit_bytes: builtins.int
+    """A call that would pass this is busy."""
+    waiting_calls: builtins.int
+    """Calls that wait to be read or prepared."""
+    def __init__(
+        self,
+        *,
+        held_bytes: builtins.int = ...,
+        peak_bytes: builtins.int = ...,
+        limit_bytes: builtins.int = ...,
+        waiting_calls: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["held_bytes", b"held_bytes", "limit_bytes", b"limit_bytes", "peak_bytes", b"peak_bytes", "waiting_calls", b"waiting_calls"]) -> None: ...
+
+global___RequestMemory = RequestMemory
 
 @typing.final
 class Instance(google.protobuf.message.Message):

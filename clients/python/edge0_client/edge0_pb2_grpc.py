@@ -199,7 +199,7 @@ class Edge0Servicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def CreateSession(self, request, context):
-        """Reserves state for one conversation. Optional: turns without a session reuse their prefix too.
+        """Keeps the state of one conversation. Optional: turns without a session reuse their prefix too.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

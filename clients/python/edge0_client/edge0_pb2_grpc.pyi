@@ -108,7 +108,7 @@ class Edge0Stub:
         edge0_client.edge0_pb2.CreateSessionRequest,
         edge0_client.edge0_pb2.CreateSessionResponse,
     ]
-    """Reserves state for one conversation. Optional: turns without a session reuse their prefix too."""
+    """Keeps the state of one conversation. Optional: turns without a session reuse their prefix too."""
 
     ResetConversation: grpc.UnaryUnaryMultiCallable[
         edge0_client.edge0_pb2.ResetConversationRequest,
@@ -231,7 +231,7 @@ class Edge0AsyncStub:
         edge0_client.edge0_pb2.CreateSessionRequest,
         edge0_client.edge0_pb2.CreateSessionResponse,
     ]
-    """Reserves state for one conversation. Optional: turns without a session reuse their prefix too."""
+    """Keeps the state of one conversation. Optional: turns without a session reuse their prefix too."""
 
     ResetConversation: grpc.aio.UnaryUnaryMultiCallable[
         edge0_client.edge0_pb2.ResetConversationRequest,
@@ -378,7 +378,7 @@ class Edge0Servicer(metaclass=abc.ABCMeta):
         request: edge0_client.edge0_pb2.CreateSessionRequest,
         context: _ServicerContext,
     ) -> typing.Union[edge0_client.edge0_pb2.CreateSessionResponse, collections.abc.Awaitable[edge0_client.edge0_pb2.CreateSessionResponse]]:
-        """Reserves state for one conversation. Optional: turns without a session reuse their prefix too."""
+        """Keeps the state of one conversation. Optional: turns without a session reuse their prefix too."""
 
     @abc.abstractmethod
     def ResetConversation(

@@ -49,7 +49,7 @@ class CpuExecutor : public Executor {
         options_(options),
         plan_(graph, options),
         activations_(ledger_, Purpose::kWorkspace, plan_.activation_bytes()),
-        values_(plan_.allocate()),
+        values_(plan_.values_in(activations_.data())),
         scratch_(ledger_, Purpose::kWorkspace, all_scratch_bytes(plan_, options)),
         weights_(ledger_, Purpose::kResidentWeights, graph.dense_weights()),
         experts_(ledger_, Purpose::kExperts, resident_experts(graph, options)),
@@ -85,7 +85,7 @@ class CpuExecutor : public Executor {
   std::shared_ptr<Ledger> ledger_;
   ModelOptions options_;
   Plan plan_;
-  Reservation activations_;
+  HostMemory activations_;
   std::vector<Rows<float>> values_;
   HostMemory scratch_;
   Weights weights_, experts_;

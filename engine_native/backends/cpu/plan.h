@@ -1,7 +1,5 @@
 #pragma once
 
-#include <ggml-cpp.h>
-
 #include <vector>
 
 #include "backends/cpu/node.h"
@@ -9,7 +7,7 @@
 namespace edge0::cpu {
 
 // A graph lowered to our own kernels, once for steps of every shape: row counts and positions are
-// data. It is a GGML graph of custom nodes, so that GGML's allocator places the activations.
+// data. Each node shares out its own work, so no barrier lies between them.
 class Plan {
  public:
   Plan(const Graph& graph, const ModelOptions& options);
@@ -18,17 +16,14 @@ class Plan {
   size_t scratch_bytes() const { return scratch_bytes_; }
   size_t thread_bytes() const { return thread_bytes_; }
 
-  // Takes activation_bytes, which the caller has had admitted, and returns each value's rows.
-  std::vector<Rows<float>> allocate();
+  // Each value's rows, in memory of activation_bytes.
+  std::vector<Rows<float>> values_in(std::byte* memory) const;
   void run(const Frame& frame) const;
 
  private:
-  ggml_context_ptr context_;
-  ggml_cgraph* graph_;
-  ggml_gallocr_ptr allocator_;
-  std::vector<ggml_tensor*> tensors_;  // by value
+  std::vector<Place<float>> places_;  // by value
   std::vector<Node> nodes_;
-  size_t activation_bytes_ = 0, scratch_bytes_, thread_bytes_;
+  size_t activation_bytes_, scratch_bytes_, thread_bytes_;
 };
 
 }  // namespace edge0::cpu

@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "graph/activations.h"
 
 namespace edge0::ggml {
 namespace {
@@ -44,25 +45,16 @@ std::vector<int> last_readers(const Graph& graph) {
   return last;
 }
 
-// Puts each region in the first gap between those still in use, and returns their end.
+// Returns the end of the regions.
 size_t place_regions(Layout& layout, size_t start) {
   const std::vector<int> last = last_readers(layout.graph);
-  std::map<size_t, int> in_use;  // operations by offset
-  size_t end = start;
+  std::vector<Activation> regions;
   for (int i = 0; i < static_cast<int>(last.size()); ++i) {
-    Layout::Region& region = layout.regions[i];
-    region.offset = start;
-    for (auto it = in_use.begin(); it != in_use.end();) {
-      it = last[it->second] < i ? in_use.erase(it) : std::next(it);
-    }
-    for (const auto& [offset, other] : in_use) {
-      if (region.offset + region.size <= offset) break;
-      region.offset = offset + layout.regions[other].size;
-    }
-    in_use[region.offset] = i;
-    end = std::max(end, region.offset + region.size);
+    regions.push_back({layout.regions[i].size, i, last[i]});
   }
-  return end;
+  const ActivationPlan placed = plan_activations(regions);
+  for (size_t i = 0; i < regions.size(); ++i) layout.regions[i].offset = start + placed.offsets[i];
+  return start + placed.bytes;
 }
 
 }  // namespace

@@ -59,11 +59,7 @@ class Decoder:
         queries, keys, values = self.project(x, layer, "attn_q", "attn_k", "attn_v")
         key_heads = self.settings.count("attention.head_count_kv", self.heads)
         self.expect(keys, key_heads * self.head_size, "attention.head_count_kv")
-        attended = self.graph.attention(
-            queries,
-            keys,
-            values,
-            self.rotation if self.is_rotary(index) else None,
+        attention = native.Attention(
             head_size=self.head_size,
             scale=self.attention_scale,
             window=self.settings.count("attention.sliding_window", 0, least=0),
@@ -73,20 +69,22 @@ class Decoder:
             key_norm=layer["attn_k_norm.weight"] if self.normed_heads else None,
             epsilon=self.epsilon,
         )
+        rotation = self.rotation if self.is_rotary(index) else None
+        attended = self.graph.attention(queries, keys, values, rotation, attention)
         self.expect(attended, self.heads * self.head_size, "attention.head_count")
         return self.project(attended, layer, "attn_output")[0]
 
     def feed_forward(self, x: Value, layer: Weights) -> Value:
         expert_count = self.settings.count("expert_count", 0, least=0)
         if expert_count == 0:
-            return self.graph.mlp(x, *layer.mlp())
-        routed = self.graph.experts(
-            x,
-            layer["ffn_gate_inp.weight"],
-            *layer.mlp("_exps"),
+            return self.graph.mlp(x, layer.mlp())
+        experts = native.Experts(
+            router=layer["ffn_gate_inp.weight"],
+            weights=layer.mlp("_exps"),
             used=self.settings.count("expert_used_count"),
             normalize=True,
         )
+        routed = self.graph.experts(x, experts)
         if self.graph.expert_count != expert_count:
             raise self.contradiction("expert_count")
         return routed
@@ -98,12 +96,13 @@ class Decoder:
     def rotation(self) -> Value:
         settings = self.settings
         stretch = settings.real("rope.scaling.factor", settings.real("rope.scale_linear", 1.0))
-        return self.graph.rotation(
+        rotation = native.Rotation(
             width=settings.count("rope.dimension_count", self.head_size),
             base=settings.real("rope.freq_base", 10000.0),
             scale=1.0 if settings.get("rope.scaling.type") == "none" else 1 / stretch,
             divisors=self.weights.optional("rope_freqs.weight"),
         )
+        return self.graph.rotation(rotation)
 
     def norm(self, x: Value, weights: Weights, name: str) -> Value:
         return self.graph.norm(x, weights[f"{name}.weight"], self.epsilon)

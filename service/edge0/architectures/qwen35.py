@@ -1,5 +1,6 @@
 """Qwen3.5 and 3.6, text only: gated delta-rule layers between the attention layers."""
 
+from edge0 import native
 from edge0.architectures.hyperparameters import Hyperparameters
 from edge0.architectures.qwen import Qwen3
 from edge0.architectures.weights import Weights
@@ -30,11 +31,7 @@ class Qwen35(Qwen3):
             x, layer, "attn_qkv", "attn_gate", "ssm_beta", "ssm_alpha"
         )
         self.expect(rates, self.settings.count("ssm.time_step_rank"), "ssm.time_step_rank")
-        recalled = self.graph.delta_rule(
-            mixed,
-            gates,
-            rates,
-            steps,
+        rule = native.DeltaRule(
             key_heads=self.settings.count("ssm.group_count"),
             key_size=self.settings.count("ssm.state_size"),
             convolution=layer["ssm_conv1d.weight"],
@@ -43,6 +40,7 @@ class Qwen35(Qwen3):
             norm=layer["ssm_norm.weight"],
             epsilon=self.epsilon,
         )
+        recalled = self.graph.delta_rule(mixed, gates, rates, steps, rule)
         return self.project(recalled, layer, "ssm_out")[0]
 
 
@@ -51,6 +49,6 @@ class Qwen35Moe(Qwen35):
 
     def feed_forward(self, x: Value, layer: Weights) -> Value:
         routed = super().feed_forward(x, layer)
-        shared = self.graph.mlp(x, *layer.mlp("_shexp"))
+        shared = self.graph.mlp(x, layer.mlp("_shexp"))
         (gate,) = self.project(x, layer, "ffn_gate_inp_shexp")
         return self.graph.add(routed, self.graph.sigmoid_gate(shared, gate))

@@ -46,12 +46,12 @@ class Weights:
     def projection(self, name: str) -> tuple[native.Tensor, native.Tensor | None]:
         return self[f"{name}.weight"], self.optional(f"{name}.bias")
 
-    def mlp(self, suffix: str = "") -> tuple[native.Tensor, native.Tensor, native.Tensor]:
+    def mlp(self, suffix: str = "") -> native.MlpWeights:
         if fused := self.optional(f"ffn_gate_up{suffix}.weight"):
             gate, up = fused.halves()
         else:
             gate, up = self[f"ffn_gate{suffix}.weight"], self[f"ffn_up{suffix}.weight"]
-        return gate, up, self[f"ffn_down{suffix}.weight"]
+        return native.MlpWeights(gate=gate, up=up, down=self[f"ffn_down{suffix}.weight"])
 
     def set_aside(self) -> None:
         """Marks all of this view as not needed for the model's output."""

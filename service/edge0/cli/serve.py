@@ -67,7 +67,7 @@ class ServeOptions:
     max_request_bytes: Annotated[
         int | None,
         option(
-            "max-request-bytes", "The largest request.", "16MiB", parser=parse_size, metavar="SIZE"
+            "max-request-bytes", "The largest request.", "4MiB", parser=parse_size, metavar="SIZE"
         ),
     ] = None
 
@@ -107,10 +107,12 @@ def serve(options: ServeOptions, load: LoadOptions) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: news.put(None))  # put is safe in a handler
 
+    from edge0.engine.host.memory import keep_heap_small
     from edge0.server import Server
     from edge0.server.log import PullLog, log_to_stderr
 
     log_to_stderr()
+    keep_heap_small()
     sys.setswitchinterval(_SWITCH_INTERVAL)
     with Server(options.server_options(load)) as server:
         server.load(PullLog()).add_done_callback(news.put)

@@ -12,7 +12,7 @@ from edge0.engine.reports import ModelDescription
 from edge0.engine.settings.generation import GenerationConfiguration, Overrides
 from edge0.engine.turn.dispatch import Dispatcher
 from edge0.engine.turn.results import GenerationResult, TokenCount
-from edge0.engine.turn.turn import TurnOptions
+from edge0.engine.turn.turn import TurnOptions, asking
 from edge0.errors import (
     InvalidArgumentError,
     RuntimeEndedError,
@@ -44,7 +44,7 @@ class Session:
         **options: Unpack[TurnOptions],
     ) -> GenerationResult:
         """Runs one turn to its end. Only a turn that is refused raises."""
-        return self._dispatcher.generate(input, overrides, "", self.id, options)
+        return self._dispatcher.generate(asking(input, overrides), "", self.id, options)
 
     def count_tokens(self, input: Input, overrides: Overrides | None = None) -> TokenCount:
         return self._dispatcher.count_tokens(input, overrides, "", self.id)
@@ -95,7 +95,7 @@ class Model:
         **options: Unpack[TurnOptions],
     ) -> GenerationResult:
         """Like `Session.generate`, with no session."""
-        return self._dispatcher.generate(input, overrides, self._loaded().name, "", options)
+        return self._dispatcher.generate(asking(input, overrides), self._loaded().name, "", options)
 
     def render_prompt(self, input: Input, overrides: Overrides | None = None) -> Prompt:
         return self._loaded().render(input, self.resolve_generation_configuration(overrides)).prompt
@@ -116,7 +116,7 @@ class Model:
                 store.unload(self._loaded())
             except UnloadingError:
                 raise InvalidArgumentError(f"{self.name} was unloaded already", "model") from None
-        store.reclaim()
+        store.reclaim_soon()
         if wait:
             store.gate.wait_until(lambda: self._reference() not in store.models.values())
         return_freed_heap()

@@ -26,7 +26,7 @@ from edge0.engine.settings.load import LoadConfiguration, LoadOverrides
 from edge0.engine.settings.runtime import RuntimeOptions, resolve_runtime
 from edge0.engine.turn.dispatch import Dispatcher
 from edge0.engine.turn.results import CancelCause, GenerationResult, TokenCount
-from edge0.engine.turn.turn import TurnOptions
+from edge0.engine.turn.turn import Asker, TurnOptions, asking
 from edge0.errors import ConflictError, InvalidArgumentError
 
 ModelSource = str | os.PathLike[str]  # a GGUF file, a folder or a hub name
@@ -156,7 +156,13 @@ class Runtime:
         **options: Unpack[TurnOptions],
     ) -> GenerationResult:
         """Runs one turn to its end. Only a turn that is refused raises."""
-        return self._dispatcher.generate(input, overrides, model, session, options)
+        return self._dispatcher.generate(asking(input, overrides), model, session, options)
+
+    def answer(
+        self, ask: Asker, *, model: str = "", session: str = "", **options: Unpack[TurnOptions]
+    ) -> GenerationResult:
+        """`generate` for a server, which keeps a request in its smallest form while it waits."""
+        return self._dispatcher.generate(ask, model, session, options)
 
     def counting_refusals(self) -> AbstractContextManager[None]:
         """For a server that reads a turn's request: an error there counts in the totals too."""

@@ -2,11 +2,20 @@
 
 from collections import abc
 from os import PathLike
-from typing import Literal, TypedDict, final
+from typing import Literal, Never, TypedDict, final, type_check_only
 
 from typing_extensions import Buffer
 
 from edge0.errors import Edge0Error
+
+@type_check_only
+class _BoundType(type): ...
+
+@type_check_only
+class _Bound(metaclass=_BoundType):
+    """What pybind11 gives every class."""
+
+    def __init__(self, *args: Never, **kwargs: Never) -> None: ...
 
 # Build and devices
 
@@ -14,11 +23,15 @@ GGML_VERSION: str
 SOURCE_COMMIT: str
 
 @final
-class Device:
-    name: str  # "CPU", "CUDA0"
-    backend: str  # "cpu", "cuda"
-    description: str
-    dedicated: bool  # has memory of its own
+class Device(_Bound):
+    @property
+    def name(self) -> str: ...  # "CPU", "CUDA0"
+    @property
+    def backend(self) -> str: ...  # "cpu", "cuda"
+    @property
+    def description(self) -> str: ...
+    @property
+    def dedicated(self) -> bool: ...  # has memory of its own
     def memory(self) -> tuple[int, int]:
         """Free and total bytes."""
 
@@ -36,26 +49,35 @@ _Purpose = Literal[
 ]
 
 @final
-class DeviceUsage:
-    device: str
-    dedicated: bool
-    current_bytes: int
-    peak_bytes: int
+class DeviceUsage(_Bound):
+    @property
+    def device(self) -> str: ...
+    @property
+    def dedicated(self) -> bool: ...
+    @property
+    def current_bytes(self) -> int: ...
+    @property
+    def peak_bytes(self) -> int: ...
 
 @final
-class LedgerSnapshot:
-    limit_bytes: int
-    current_bytes: int
-    peak_bytes: int
-    by_purpose: dict[_Purpose, int]  # always all seven
-    by_device: list[DeviceUsage]
+class LedgerSnapshot(_Bound):
+    @property
+    def limit_bytes(self) -> int: ...
+    @property
+    def current_bytes(self) -> int: ...
+    @property
+    def peak_bytes(self) -> int: ...
+    @property
+    def by_purpose(self) -> dict[_Purpose, int]: ...  # always all seven
+    @property
+    def by_device(self) -> list[DeviceUsage]: ...
 
 @final
-class Reservation:
+class Reservation(_Bound):
     def release(self) -> None: ...
 
 @final
-class Ledger:
+class Ledger(_Bound):
     """Admits allocations against a limit. Safe from any thread; never waits for a step."""
 
     def __init__(self, limit_bytes: int) -> None: ...
@@ -68,19 +90,26 @@ class Ledger:
 # Files
 
 @final
-class Tensor:
+class Tensor(_Bound):
     """Where a tensor lies in a GGUF file. It keeps that file open."""
 
-    name: str
-    type: str  # GGML's name: "f32", "q8_0", "q4_K"
-    shape: list[int]  # GGML's order, the row length first; trailing ones are dropped
-    size: int
-    file_stamp: str  # differs between two files, and between two versions of one
+    @property
+    def name(self) -> str: ...
+    @property
+    def type(self) -> str: ...  # GGML's name: "f32", "q8_0", "q4_K"
+    @property
+    def shape(
+        self,
+    ) -> list[int]: ...  # GGML's order, the row length first; trailing ones are dropped
+    @property
+    def size(self) -> int: ...
+    @property
+    def file_stamp(self) -> str: ...  # differs between two files, and between two versions of one
     def halves(self) -> tuple[Tensor, Tensor]:
         """The upper and the lower rows of each matrix."""
 
 @final
-class Gguf:
+class Gguf(_Bound):
     """The header of one GGUF file, whose tensors are checked to lie inside the file."""
 
     def __init__(self, path: str | PathLike[str]) -> None: ...
@@ -95,16 +124,62 @@ def quantize(values: Buffer, row_length: int, type: str) -> bytes:
 # Graphs
 
 @final
-class Value:
+class Value(_Bound):
     """A matrix of activations, with a row for each token of a step."""
 
-    width: int
+    @property
+    def width(self) -> int: ...
 
 @final
-class Graph:
+class MlpWeights(_Bound):
+    def __init__(self, *, gate: Tensor, up: Tensor, down: Tensor) -> None: ...
+
+@final
+class Rotation(_Bound):
+    def __init__(
+        self, *, width: int, base: float, scale: float, divisors: Tensor | None
+    ) -> None: ...
+
+@final
+class Attention(_Bound):
+    def __init__(
+        self,
+        *,
+        head_size: int,
+        scale: float,
+        window: int,
+        interleaved: bool,
+        gated: bool,
+        query_norm: Tensor | None,
+        key_norm: Tensor | None,
+        epsilon: float,
+    ) -> None: ...
+
+@final
+class Experts(_Bound):
+    def __init__(
+        self, *, router: Tensor, weights: MlpWeights, used: int, normalize: bool
+    ) -> None: ...
+
+@final
+class DeltaRule(_Bound):
+    def __init__(
+        self,
+        *,
+        key_heads: int,
+        key_size: int,
+        convolution: Tensor,
+        decay: Tensor,
+        step_bias: Tensor,
+        norm: Tensor,
+        epsilon: float,
+    ) -> None: ...
+
+@final
+class Graph(_Bound):
     """A model's forward pass, for steps of any shape. The last operation gives the logits.
 
-    `engine_native/graph.h` defines the operations. Each checks its shapes and types.
+    `engine_native/graph/graph.h` defines the operations. Each checks its shapes and types.
     """
 
     def __init__(self) -> None: ...
@@ -128,58 +203,26 @@ class Graph:
     def scale(self, x: Value, scale: float) -> Value: ...
     def sigmoid_gate(self, x: Value, gate: Value) -> Value: ...
     def keep_outputs(self, x: Value) -> Value: ...
-    def rotation(
-        self, *, width: int, base: float, scale: float, divisors: Tensor | None
-    ) -> Value: ...
+    def rotation(self, rotation: Rotation) -> Value: ...
     def attention(
         self,
         queries: Value,
         keys: Value,
         values: Value,
         rotation: Value | None,
-        *,
-        head_size: int,
-        scale: float,
-        window: int,
-        interleaved: bool,
-        gated: bool,
-        query_norm: Tensor | None,
-        key_norm: Tensor | None,
-        epsilon: float,
+        attention: Attention,
     ) -> Value: ...
-    def mlp(self, x: Value, gate: Tensor, up: Tensor, down: Tensor) -> Value: ...
-    def experts(
-        self,
-        x: Value,
-        router: Tensor,
-        gate: Tensor,
-        up: Tensor,
-        down: Tensor,
-        *,
-        used: int,
-        normalize: bool,
-    ) -> Value: ...
+    def mlp(self, x: Value, weights: MlpWeights) -> Value: ...
+    def experts(self, x: Value, experts: Experts) -> Value: ...
     def delta_rule(
-        self,
-        mixed: Value,
-        gates: Value,
-        rates: Value,
-        steps: Value,
-        *,
-        key_heads: int,
-        key_size: int,
-        convolution: Tensor,
-        decay: Tensor,
-        step_bias: Tensor,
-        norm: Tensor,
-        epsilon: float,
+        self, mixed: Value, gates: Value, rates: Value, steps: Value, rule: DeltaRule
     ) -> Value: ...
     def require_complete(self) -> None: ...
 
 # Running
 
 @final
-class CancelFlag:
+class CancelFlag(_Bound):
     """One atomic flag; `set` is safe in a signal handler."""
 
     def __init__(self) -> None: ...
@@ -187,7 +230,7 @@ class CancelFlag:
     def is_set(self) -> bool: ...
 
 @final
-class ModelOptions:
+class ModelOptions(_Bound):
     def __init__(
         self,
         *,
@@ -219,24 +262,27 @@ def shared_prefix(a: Buffer, b: Buffer) -> int:
     """How many tokens two arrays of int32 begin with alike."""
 
 @final
-class Page:
+class Page(_Bound):
     """A block of state. It is freed when no sequence and no caller holds it."""
 
-    size: int
+    @property
+    def size(self) -> int: ...
     def read(self, offset: int, buffer: Buffer) -> None:
         """Only while it is in a parked sequence. Releases the GIL."""
     def write(self, offset: int, buffer: Buffer) -> None:
         """Only before it is in any sequence. Releases the GIL."""
 
 @final
-class Need:
+class Need(_Bound):
     """One of the pages that a position needs."""
 
-    kind: int
-    end: int  # it depends on the tokens before this
+    @property
+    def kind(self) -> int: ...
+    @property
+    def end(self) -> int: ...  # it depends on the tokens before this
 
 @final
-class Sequence:
+class Sequence(_Bound):
     """Some tokens, and the pages computed from them. Any thread may read it, also in a step."""
 
     @property
@@ -254,17 +300,21 @@ class Sequence:
         Full attention reaches every position. State that forgets reaches its checkpoints, the
         start of the last step, and 0, where it holds no memory.
         """
-    def checkpoint(self) -> None:
-        """Keeps the present position reachable. When all checkpoints are in use, the second
-        earliest gives way."""
+    def checkpoint(self, lasting: bool = False) -> None:
+        """Keeps the present position reachable. When all checkpoints are in use, the earliest
+        gives way, unless it is the one that is `lasting`."""
     def reserve(self, rows: int) -> None:
         """Takes the pages for a step now. After a BudgetExceededError it stays usable."""
+
+def bytes_held(sequences: abc.Sequence[Sequence]) -> int:
+    """What their pages take in the ledger, each counted once."""
 
 _Logprobs = tuple[float, list[tuple[int, float]]]
 _Segment = tuple[Sequence, list[int], int, CancelFlag | None]
 _Draw = tuple[Sampler, int, list[int], bytes | None, int | None, bool]
 _Drawn = tuple[list[int], list[_Logprobs], Edge0Error | None]
 
+@type_check_only
 class _ExpertActivity(TypedDict):
     demands: int
     hits: int
@@ -275,7 +325,7 @@ class _ExpertActivity(TypedDict):
     wait_seconds: float
 
 @final
-class Model:
+class Model(_Bound):
     """Weights and workspace. One thread at a time steps, samples, forks, parks and closes; the
     other calls are safe at any time."""
 
@@ -324,7 +374,7 @@ class Model:
         """Frees the memory now."""
 
 @final
-class Sampler:
+class Sampler(_Bound):
     """Draws the tokens of one turn. Penalties count the tokens that it has returned."""
 
     def __init__(

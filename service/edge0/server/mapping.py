@@ -5,7 +5,6 @@ from dataclasses import MISSING, fields
 from datetime import datetime
 from enum import StrEnum
 from functools import cache
-from itertools import islice
 from typing import Any, TypeVar
 
 from google.protobuf.message import Message
@@ -25,8 +24,7 @@ from edge0.text.messages import (
 )
 from edge0_client import edge0_pb2 as pb
 
-MAX_INPUT_ITEMS = 65_536  # two bytes on the wire become a Python object
-MAX_TOKEN_IDS = 1 << 19  # as does one byte here
+MAX_TOKEN_IDS = 1 << 19  # a byte on the wire becomes a Python object
 MAX_ERROR_BYTES = 600  # a refusal's trailers hold it four times, and gRPC allows them 8 KiB
 MAX_FIELD_BYTES = 120
 _TOKENS_AT_ONCE = 1 << 14
@@ -49,8 +47,6 @@ TEXT_KINDS = {
 
 def from_message(message: Message) -> Any:
     """The dataclass of the same name. Fields that are not set keep its defaults."""
-    if isinstance(message, pb.ChatInput):
-        _check_size(message)
     values = {field.name: _read(field, value) for field, value in message.ListFields()}
     kind = _INPUT_TYPES[message.DESCRIPTOR.name]
     for name in _required(kind):
@@ -84,15 +80,6 @@ def event_message(event: OutputEvent) -> pb.GenerateResponse:
     if kind := TEXT_KINDS.get(event.kind):
         return pb.GenerateResponse(event=pb.OutputEvent(kind=kind, text=event.text))
     return pb.GenerateResponse(event=to_message(pb.OutputEvent, event))
-
-
-def _check_size(chat: pb.ChatInput) -> None:
-    items = len(chat.tools) + len(chat.messages)
-    items += sum(len(message.tool_calls) for message in islice(chat.messages, MAX_INPUT_ITEMS))
-    if items > MAX_INPUT_ITEMS:
-        raise InvalidArgumentError(
-            f"the input has over {MAX_INPUT_ITEMS} messages, tools and calls; send fewer", "input"
-        )
 
 
 @cache

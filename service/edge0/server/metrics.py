@@ -11,6 +11,7 @@ from prometheus_client.registry import Collector
 from edge0.engine import ExpertActivity, ModelDescription, Runtime, StopReason
 from edge0.errors import Edge0Error, ErrorCategory, RuntimeEndedError
 from edge0.server.address import TcpAddress, binding
+from edge0.server.intake import Intake
 from edge0.server.streams import Outcome
 
 _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
@@ -22,9 +23,9 @@ _TIMES = {
 
 
 class Metrics:
-    def __init__(self, runtime: Runtime, address: TcpAddress) -> None:
+    def __init__(self, runtime: Runtime, intake: Intake, address: TcpAddress) -> None:
         registry = CollectorRegistry()
-        registry.register(_StatusCollector(runtime))
+        registry.register(_StatusCollector(runtime, intake))
         ProcessCollector(registry=registry)
         self._turns = Counter("edge0_turns", "Turns that ran.", ["stop_reason"], registry=registry)
         self._refusals = Counter(
@@ -60,15 +61,16 @@ class Metrics:
 class _StatusCollector(Collector):
     """Reads the engine's own figures at each scrape."""
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, intake: Intake) -> None:
         self._runtime = runtime
+        self._intake = intake
 
     def collect(self) -> Iterator[Metric]:
         try:
             status, load = self._runtime.status(), self._runtime.progress()
         except RuntimeEndedError:
             return
-        totals, ledger = status.totals, status.memory.ledger
+        totals, ledger, requests = status.totals, status.memory.ledger, self._intake.memory()
         for name, text, value in (
             ("input_tokens", "Tokens of all prompts.", totals.input_tokens),
             ("reused_tokens", "Prompt tokens taken from earlier state.", totals.reused_tokens),
@@ -82,6 +84,10 @@ class _StatusCollector(Collector):
             ("models", "Loaded models.", len(status.models)),
             ("ledger_limit_bytes", "The memory budget.", ledger.limit_bytes),
             ("ledger_peak_bytes", "The most that the ledger has held.", ledger.peak_bytes),
+            ("request_bytes", "Held by waiting requests and unread replies.", requests.held_bytes),
+            ("request_peak_bytes", "The most that they have held.", requests.peak_bytes),
+            ("request_limit_bytes", "Beyond this, calls are busy.", requests.limit_bytes),
+            ("arriving_calls", "Calls that wait to be read or prepared.", requests.waiting_calls),
         ):
             yield GaugeMetricFamily(f"edge0_{name}", text, value)
         held = GaugeMetricFamily("edge0_ledger_bytes", "Memory held now.", labels=["purpose"])

@@ -1,11 +1,14 @@
 """What a server is started with."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from edge0.engine import RuntimeOptions
 from edge0.engine.settings.declare import integer, number
+
+MAX_REQUEST_BYTES = 4 << 20
+_BUFFERS = 12  # requests of the largest size that are read, copied and held at most
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,10 +26,15 @@ class ServerOptions:
     write_timeout: float = 30
     stream_interval: float = 0.04
     drain_timeout: float = 8  # inside the 10 seconds that Docker allows a container to stop
-    max_request_bytes: int = 16 << 20
+    max_request_bytes: int = MAX_REQUEST_BYTES
 
     def __post_init__(self) -> None:
         number(0.001, 1e9).check("write_timeout", self.write_timeout)
         number(0, 1).check("stream_interval", self.stream_interval)
         number(0, 1e9).check("drain_timeout", self.drain_timeout)
         integer(1).check("max_request_bytes", self.max_request_bytes)
+
+    def runtime_options(self) -> RuntimeOptions:
+        """The usual margin covers requests of the usual size."""
+        more = _BUFFERS * max(self.max_request_bytes - MAX_REQUEST_BYTES, 0)
+        return replace(self.runtime, extra_margin_bytes=more)

@@ -37,6 +37,10 @@ class Outbox:
             self._wait_for_room()
         self._items.put(item)
 
+    @property
+    def unread(self) -> int:
+        return self._items.qsize()
+
     def close(self) -> None:
         self._items.put(None)
         self._closed.set()

@@ -34,16 +34,19 @@ RETRYABLE = (ErrorCategory.BUSY, ErrorCategory.RUNTIME_ENDED)
 def as_refusal(error: Exception) -> Edge0Error:
     """Anything but an Edge0Error is a fault of ours, which is logged."""
     if isinstance(error, Edge0Error):
-        return error
+        return error.detached()
     log_fault(error)
     return BackendError(f"the server failed with {type(error).__name__}; its log shows where")
 
 
 @contextmanager
 def refusing(context: grpc.ServicerContext) -> Iterator[None]:
+    """Lets pass what ends a call that is refused or cancelled already."""
     try:
         yield
     except Exception as error:
+        if isinstance(error, grpc.RpcError) or type(error) is Exception:  # as `abort` raises
+            raise
         refuse(context, as_refusal(error))
 
 

@@ -18,6 +18,7 @@ from edge0.server.access import KeyCheck, check_exposure, tls_credentials
 from edge0.server.address import Address, TcpAddress, binding, parse_address
 from edge0.server.catalog import Catalog
 from edge0.server.health import EDGE0_SERVICE, HEALTH_SERVICE, MAX_WATCHES, Health
+from edge0.server.intake import MAX_WAITING_CALLS, Intake
 from edge0.server.log import log
 from edge0.server.options import ServerOptions
 from edge0.server.outbox import Pace
@@ -32,6 +33,9 @@ _SPARE_THREADS = 128  # for short calls, beside all those that may stay open
 _PARTING_SECONDS = 2.0  # for callers to read their results, and for a pull to tidy up
 
 _CHANNEL_OPTIONS = {
+    # A call that waits to be read has sent no more than this. The window opens once it is read.
+    "grpc.http2.bdp_probe": 0,
+    "grpc.http2.lookahead_bytes": 32 << 10,
     "grpc.so_reuseport": 0,  # or a second server would silently share the port
     "grpc.http2.min_ping_interval_without_data_ms": 100,  # a long prefill is silent
     "grpc.keepalive_permit_without_calls": 1,
@@ -51,14 +55,17 @@ class Server:
         self._options = options
         self._catalog = Catalog(options.models_dir)
         self._health = Health()
+        self._intake = Intake(options.max_request_bytes)
         self._loads: list[Future[None]] = []
         self._stopping = False
         with ExitStack() as resources:
-            self.runtime = resources.enter_context(Runtime(options.runtime))
+            self.runtime = resources.enter_context(Runtime(options.runtime_options()))
             self.metrics = self._open_metrics(resources)
             pace = Pace(options.write_timeout, options.stream_interval)
-            streams = Streams(self.runtime, pace, self._observe)
-            self._servicer = Servicer(self.runtime, self._catalog, streams, options.lock_models)
+            streams = Streams(self.runtime, self._intake, pace, self._observe)
+            self._servicer = Servicer(
+                self.runtime, self._catalog, streams, self._intake, options.lock_models
+            )
             self._servicer.starting = True
             self._grpc = self._create_grpc_server(resources)
             self.address = self._bind(address, credentials)
@@ -133,7 +140,7 @@ class Server:
         from edge0.server.metrics import Metrics
 
         address = TcpAddress.parse(self._options.metrics_listen, "metrics_listen")
-        return resources.enter_context(closing(Metrics(self.runtime, address)))
+        return resources.enter_context(closing(Metrics(self.runtime, self._intake, address)))
 
     def _observe(self, outcome: Outcome) -> None:
         if self.metrics:
@@ -143,12 +150,15 @@ class Server:
         """Every kind of call that stays open is bounded, so a Cancel always finds a thread."""
         options, limits = self._options, self.runtime.configuration
         lasting = limits.parallel + limits.max_queue + MAX_UNREAD + MAX_WATCHES
-        threads = ThreadPoolExecutor(lasting + _SPARE_THREADS, "edge0-call")  # started on demand
+        most_calls = lasting + MAX_WAITING_CALLS + _SPARE_THREADS
+        threads = ThreadPoolExecutor(most_calls, "edge0-call")  # started on demand
         resources.callback(threads.shutdown, wait=False)
         size_limit = ("grpc.max_receive_message_length", options.max_request_bytes)
+        key_check = [KeyCheck(options.api_key)] if options.api_key else []
         server = grpc.server(
             threads,
-            interceptors=[KeyCheck(options.api_key)] if options.api_key else [],
+            interceptors=[*key_check, self._intake],
+            maximum_concurrent_rpcs=most_calls,
             options=[*_CHANNEL_OPTIONS.items(), size_limit],
         )
         add_Edge0Servicer_to_server(self._servicer, server)

@@ -10,6 +10,7 @@ from grpc import ServicerContext
 from edge0.engine import CancelState, CancelToken, Model, Runtime, query_capabilities
 from edge0.errors import RuntimeEndedError, UnsupportedError
 from edge0.server.catalog import Catalog
+from edge0.server.intake import Intake
 from edge0.server.mapping import from_message, to_message, token_ids, with_tokens
 from edge0.server.refusals import refusing
 from edge0.server.streams import Streams
@@ -33,18 +34,26 @@ def _unary(
 
 class Servicer(Edge0Servicer):
     def __init__(
-        self, runtime: Runtime, catalog: Catalog, streams: Streams, lock_models: bool = False
+        self,
+        runtime: Runtime,
+        catalog: Catalog,
+        streams: Streams,
+        intake: Intake,
+        lock_models: bool = False,
     ) -> None:
         self.starting = False  # the start-up models are not all loaded yet
         self._runtime = runtime
         self._catalog = catalog
         self._streams = streams
+        self._intake = intake
         self._lock_models = lock_models
 
     # Turns
 
     def Generate(
-        self, request: pb.GenerateRequest, context: ServicerContext
+        self,
+        request: bytes,  # type: ignore[override]
+        context: ServicerContext,
     ) -> Iterator[pb.GenerateResponse]:
         with refusing(context):
             self._check_started()
@@ -67,7 +76,12 @@ class Servicer(Edge0Servicer):
     @_unary
     def Status(self, _: pb.StatusRequest) -> pb.StatusResponse:
         status = self._runtime.status()
-        return to_message(pb.StatusResponse, status, available_models=self._catalog.names())
+        return to_message(
+            pb.StatusResponse,
+            status,
+            available_models=self._catalog.names(),
+            requests=self._intake.memory(),
+        )
 
     @_unary
     def QueryCapabilities(self, _: pb.QueryCapabilitiesRequest) -> pb.QueryCapabilitiesResponse:

@@ -1,12 +1,17 @@
 """Generate. Each turn runs on a thread of its own, so that it never waits for the network."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 
 import grpc
 
 from edge0.engine import CancelToken, GenerationProgress, GenerationResult, Runtime
+from edge0.engine.turn.turn import Question
 from edge0.errors import Edge0Error
+from edge0.server.intake import Intake
 from edge0.server.log import log_turn
 from edge0.server.mapping import error_message, event_message, from_message, to_message
 from edge0.server.outbox import Outbox, Pace
@@ -14,69 +19,127 @@ from edge0.server.refusals import RETRYABLE, as_refusal, refuse
 from edge0_client import edge0_pb2 as pb
 
 MAX_UNREAD = 64  # streams whose turn has ended, but whose reader has not come for the rest
+UNREAD_SECONDS = 1.0  # after which such a stream may have to give its memory to other calls
+_NAME_LENGTH = 4096  # a longer name or id is unknown anyway
+# What Python and protobuf make of an event, of each alternative in it, and of a result's byte.
+_EVENT_BYTES, _ALTERNATIVE_BYTES, _RESULT_FACTOR = 300, 150, 5
 
 Outcome = GenerationResult | Edge0Error
 
 
+@dataclass
+class _Caller:
+    """What the outbox needs of a stream. The stream itself would make a reference cycle."""
+
+    token: CancelToken
+    accepted: bool = False  # until then, the token may be another turn's
+    abandoned: bool = False
+
+    def is_cancelled(self) -> bool:
+        return self.abandoned or (self.accepted and self.token.cancelled)
+
+
 class Stream:
-    def __init__(self, request: pb.GenerateRequest, pace: Pace) -> None:
-        self.outcome: Outcome | None = None
-        self._request = request
-        self._token = CancelToken()
-        self._accepted = False  # until then, the token may be another turn's
-        self._abandoned = False
-        self._outbox = Outbox(pace, lambda: self._token.cancelled)
+    """Keeps its request as bytes, which it parses whenever the engine asks for it."""
+
+    def __init__(self, data: bytes, call: grpc.ServicerContext, intake: Intake, pace: Pace) -> None:
+        self.ended_at: float | None = None  # of a turn that ran
+        self._data = data
+        self._call = call
+        self._intake = intake
+        self._caller = _Caller(CancelToken())
+        self._outbox = Outbox(pace, self._caller.is_cancelled)
+        self._ending: pb.GenerationResult | Edge0Error | None = None
+
+    def admit(self, runtime: Runtime) -> None:
+        with runtime.counting_refusals():
+            self._intake.holdings.admit(self._call, len(self._data))
 
     def run(self, runtime: Runtime, observe: Callable[[Outcome], None]) -> None:
         try:
-            self.outcome = self._generate(runtime)
+            outcome: Outcome = self._generate(runtime)
         except Exception as error:
-            self.outcome = as_refusal(error)
-        observe(self.outcome)
-        self._outbox.close()
-        log_turn(self.outcome)
+            outcome = as_refusal(error)
+        self.end(outcome, observe)
+
+    def end(self, outcome: Outcome, observe: Callable[[Outcome], None]) -> None:
+        self._data = b""
+        try:
+            observe(outcome)
+            self._ending = outcome if isinstance(outcome, Edge0Error) else self._result(outcome)
+        finally:
+            self._outbox.close()
+        log_turn(outcome)
 
     def abandon(self) -> None:
-        self._abandoned = True
-        if self._accepted and self.outcome is None:
-            self._token.cancel()
+        self._caller.abandoned = True
+        if self._caller.accepted and self._ending is None:
+            self._caller.token.cancel()
 
-    def responses(self, context: grpc.ServicerContext) -> Iterator[pb.GenerateResponse]:
+    def responses(self) -> Iterator[pb.GenerateResponse]:
         for item in self._outbox:
             yield item if isinstance(item, pb.GenerateResponse) else event_message(item)
-        if isinstance(self.outcome, Edge0Error):
-            if self.outcome.category not in RETRYABLE:
-                yield pb.GenerateResponse(result=pb.Result(error=error_message(self.outcome)))
-            refuse(context, self.outcome)
-        value = to_message(pb.GenerationResult, self.outcome)
-        yield pb.GenerateResponse(result=pb.Result(value=value))
+        if isinstance(self._ending, Edge0Error):
+            if self._ending.category not in RETRYABLE:
+                yield pb.GenerateResponse(result=pb.Result(error=error_message(self._ending)))
+            refuse(self._call, self._ending)
+        yield pb.GenerateResponse(result=pb.Result(value=self._ending))
+
+    def _result(self, result: GenerationResult) -> pb.GenerationResult:
+        message = to_message(pb.GenerationResult, result)
+        event_bytes = _EVENT_BYTES + _ALTERNATIVE_BYTES * result.configuration.top_logprobs
+        unread_bytes = self._outbox.unread * event_bytes + message.ByteSize() * _RESULT_FACTOR
+        self._intake.holdings.count(self._call, unread_bytes)
+        self.ended_at = time.monotonic()
+        return message
 
     def _generate(self, runtime: Runtime) -> GenerationResult:
-        request = self._request
         with runtime.counting_refusals():
-            if request.cancel_token:
-                self._token = runtime.cancel_token(request.cancel_token)
-            input, overrides = from_message(request.input), from_message(request.overrides)
-        return runtime.generate(
-            input,
-            overrides,
-            model=request.model,
-            session=request.session,
-            cancel_token=self._token,
-            wait=request.wait,
+            head = self._head()
+            if head.cancel_token:
+                self._caller.token = runtime.cancel_token(head.cancel_token)
+        return runtime.answer(
+            self._question,
+            model=head.model,
+            session=head.session,
+            cancel_token=self._caller.token,
+            wait=head.wait,
             receiver=self._outbox.put,
             on_accepted=self._on_accepted,
             on_started=self._on_started,
-            on_progress=self._on_progress if request.report_progress else None,
+            on_progress=self._on_progress if head.report_progress else None,
+        )
+
+    def _head(self) -> pb.GenerateRequest:
+        """The request without its input and settings."""
+        with self._parsed() as request:
+            return pb.GenerateRequest(
+                model=request.model[:_NAME_LENGTH],
+                session=request.session[:_NAME_LENGTH],
+                cancel_token=request.cancel_token[:_NAME_LENGTH],
+                wait=request.wait,
+                report_progress=request.report_progress,
+            )
+
+    @contextmanager
+    def _question(self) -> Iterator[Question]:
+        with self._parsed() as request:
+            yield Question(from_message(request.input), from_message(request.overrides))
+
+    def _parsed(self) -> AbstractContextManager[pb.GenerateRequest]:
+        caller = self._caller
+        return self._intake.parsed(
+            self._data, pb.GenerateRequest, lambda: not caller.is_cancelled()
         )
 
     def _on_accepted(self) -> None:
-        self._accepted = True
-        if self._abandoned:
-            self._token.cancel()
+        self._caller.accepted = True
+        if self._caller.abandoned:
+            self._caller.token.cancel()
 
     def _on_started(self) -> None:
-        started = pb.GenerationStarted(cancel_token=self._token.id)
+        self._data = b""
+        started = pb.GenerationStarted(cancel_token=self._caller.token.id)
         self._outbox.put(pb.GenerateResponse(started=started))
 
     def _on_progress(self, progress: GenerationProgress) -> None:
@@ -86,32 +149,40 @@ class Stream:
 class Streams:
     """The Generate calls that are open."""
 
-    def __init__(self, runtime: Runtime, pace: Pace, observe: Callable[[Outcome], None]) -> None:
+    def __init__(
+        self, runtime: Runtime, intake: Intake, pace: Pace, observe: Callable[[Outcome], None]
+    ) -> None:
         self._runtime = runtime
+        self._intake = intake
         self._pace = pace
         self._observe = observe
-        self._open: dict[Stream, grpc.ServicerContext] = {}  # oldest first
+        self._open: dict[grpc.ServicerContext, Stream] = {}  # oldest first
 
-    def open(
-        self, request: pb.GenerateRequest, context: grpc.ServicerContext
-    ) -> Iterator[pb.GenerateResponse]:
+    def open(self, data: bytes, call: grpc.ServicerContext) -> Iterator[pb.GenerateResponse]:
         self._drop_unread()
-        stream = Stream(request, self._pace)
-        self._open[stream] = context
+        stream = self._open[call] = Stream(data, call, self._intake, self._pace)
         # gRPC never resumes the generator of a closed call, so a callback cleans up.
-        if not context.add_callback(lambda: self._close(stream)):
-            self._close(stream)
-        arguments = self._runtime, self._observe
-        threading.Thread(target=stream.run, args=arguments, name="edge0-turn").start()
-        return stream.responses(context)
+        if not call.add_callback(lambda: self._close(call)):
+            self._close(call)
+        try:
+            stream.admit(self._runtime)
+        except Edge0Error as error:
+            stream.end(error.detached(), self._observe)
+        else:
+            arguments = self._runtime, self._observe
+            threading.Thread(target=stream.run, args=arguments, name="edge0-turn").start()
+        return stream.responses()
 
-    def _close(self, stream: Stream) -> None:
-        del self._open[stream]
-        stream.abandon()
+    def _close(self, call: grpc.ServicerContext) -> None:
+        self._open.pop(call).abandon()
 
     def _drop_unread(self) -> None:
         """A stalled reader holds a thread in a write, which only cancelling its call frees."""
-        calls = self._open.copy().items()
-        unread = [call for stream, call in calls if isinstance(stream.outcome, GenerationResult)]
-        for call in unread[:-MAX_UNREAD]:
+        ended = {call: each.ended_at for call, each in self._open.copy().items() if each.ended_at}
+        dropped = list(ended)[:-MAX_UNREAD]
+        if self._intake.holdings.is_over:
+            dropped += [
+                call for call, at in ended.items() if at < time.monotonic() - UNREAD_SECONDS
+            ]
+        for call in dropped:
             call.cancel()

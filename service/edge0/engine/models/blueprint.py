@@ -28,7 +28,7 @@ class Blueprint:
     recommended: GenerationOverrides
     tokenizer: Tokenizer
     chat: Chat
-    file_stamps: list[str]
+    fingerprint: str  # of the files that hold the weights, and of the numbers that describe them
     wish: Wish
     plan: Plan
     wanted: LoadConfiguration
@@ -78,7 +78,7 @@ def _read(path: Path, wanted: LoadConfiguration, runtime: RuntimeConfiguration) 
             options,
             device=wanted.device,
             prefill_device=wanted.prefill_device,
-            metadata_bytes=tokenizer.memory_bytes,
+            tokenizer_bytes=tokenizer.memory_bytes,
             context=trained_context(assets.metadata),
             prefill_chunk=1,
         )
@@ -89,11 +89,17 @@ def _read(path: Path, wanted: LoadConfiguration, runtime: RuntimeConfiguration) 
         recommended=_recommended(assets.recommended, chat),
         tokenizer=tokenizer,
         chat=chat,
-        file_stamps=sorted({tensor.file_stamp for tensor in assets.tensors.values()}),
+        fingerprint=_fingerprint(assets.metadata, assets.tensors),
         wish=wish,
         plan=longest,
         wanted=wanted,
     )
+
+
+def _fingerprint(metadata: Mapping[str, object], tensors: Mapping[str, native.Tensor]) -> str:
+    prefixes = "general.architecture", f"{metadata['general.architecture']}."
+    settings = {key: metadata[key] for key in metadata if key.startswith(prefixes)}
+    return repr((settings, sorted({tensor.file_stamp for tensor in tensors.values()})))
 
 
 @contextmanager

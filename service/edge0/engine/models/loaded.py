@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 
-from edge0 import __version__, native
+from edge0 import __version__, architectures, native
 from edge0.engine.models.blueprint import Blueprint
 from edge0.engine.reports import ModelDescription
 from edge0.engine.settings.declare import ConfigurationSource, integer
@@ -63,6 +63,7 @@ class LoadedModel:
         self.chat = blueprint.chat
         self.ledger = ledger
         self.unloading = False
+        self.stepped_at = 0.0
         self._blueprint = blueprint
         with ExitStack() as held:
             held.callback(ledger.reserve("metadata", self.plan.metadata_bytes).release)
@@ -90,9 +91,13 @@ class LoadedModel:
         count = min(_PROBE_TOKENS, self.plan.context)
         probe = [token % self.plan.graph.vocabulary for token in range(count)]
         plan = self.plan
-        setting = __version__, self._blueprint.file_stamps, plan.device, plan.prefill_device
+        setting = __version__, self._blueprint.fingerprint, plan.device, plan.prefill_device
         digest = hashlib.sha256(repr(setting).encode())
-        digest.update(Path(_core.__file__).read_bytes())
+        for code in (
+            Path(_core.__file__),
+            *sorted(Path(architectures.__file__).parent.glob("*.py")),
+        ):
+            digest.update(code.read_bytes())
         digest.update(self._first_logits(probe, cancel))
         return digest.digest()
 

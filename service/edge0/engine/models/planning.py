@@ -19,6 +19,7 @@ PREFILL_CHUNKS = (512, 256, 128, 64, 32)
 USUAL_CONTEXT = 4096  # each parallel turn is sure of this much; longer ones share what there is
 SHORT_CONTEXT = 2048  # a shorter one is the last resort
 LEAST_CONTEXT = 512
+TURN_BYTES_PER_POSITION, TURN_BYTES_PER_TOKEN = 80, 12
 STATE_SHARE = 1 / 6  # of the memory for experts, the most that a longer context may take from slots
 
 
@@ -31,7 +32,7 @@ class Plan:
     options: ModelOptions
     device: str
     prefill_device: str
-    metadata_bytes: int
+    tokenizer_bytes: int
     context: int
     prefill_chunk: int
     slots: int = 0  # 0: all experts are resident
@@ -43,6 +44,12 @@ class Plan:
     @property
     def step_rows(self) -> int:
         return max(self.prefill_chunk, self.step_outputs)
+
+    @property
+    def metadata_bytes(self) -> int:
+        """What Python holds: the tokenizer, and each turn's tokens, text and sampler."""
+        turn = TURN_BYTES_PER_POSITION * self.context + TURN_BYTES_PER_TOKEN * self.graph.vocabulary
+        return self.tokenizer_bytes + self.runtime.parallel * turn
 
     @cached_property
     def forgets(self) -> bool:
@@ -88,18 +95,22 @@ class Plan:
     @cached_property
     def state_bytes(self) -> int:
         """The pages that its turns must find: for one whole context, and for usual ones at once."""
-
-        def pages_for(context: int) -> int:
-            return native.plan_sequence(self.graph, replace(self, context=context).native_options())
-
-        usual = self.runtime.parallel * pages_for(min(self.context, USUAL_CONTEXT))
-        being_saved = native.largest_page(self.graph, self.device) if self.runtime.state_dir else 0
-        return max(pages_for(self.context), usual) + being_saved
+        usual = self.runtime.parallel * self.pages_for(min(self.context, USUAL_CONTEXT))
+        return max(self.pages_for(self.context), usual) + self._saving_bytes
 
     @property
-    def least_state_bytes(self) -> int:
-        """What the first few tokens take."""
-        return native.plan_sequence(self.graph, replace(self, context=1).native_options())
+    def _saving_bytes(self) -> int:
+        return native.largest_page(self.graph, self.device) if self.runtime.state_dir else 0
+
+    def pages_for(self, tokens: int) -> int:
+        return native.plan_sequence(self.graph, replace(self, context=tokens).native_options())
+
+    def tokens_in(self, free_bytes: int) -> int:
+        """The most, up to the context, whose pages fit."""
+        if free_bytes >= self.state_bytes:
+            return self.context
+        sizes = range(1, self.context + 1)
+        return bisect_right(sizes, free_bytes - self._saving_bytes, key=self.pages_for)
 
     def describe(self, wanted: LoadConfiguration) -> LoadConfiguration:
         options = vars(self.options) | {

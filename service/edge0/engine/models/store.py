@@ -98,11 +98,11 @@ class Store:
         return plan
 
     def _room(self, without: Path | None = None) -> Room:
-        """All pages count as free, since they can be computed again."""
+        """Pages count as free, but for those of sessions."""
         with self.locked():
             models = [model for model in self.models.values() if model.path != without]
             longest = {model: self.sessions.longest_conversation(model) for model in models}
-        taken = sum(model.loaded_bytes for model in models)
+        taken = sum(model.loaded_bytes for model in models) + self.prefixes.pinned_bytes()
         state_bytes = max((model.least_state_bytes(longest[model]) for model in models), default=0)
         return Room(self.runtime.memory_budget_bytes - taken, state_bytes)
 
@@ -165,7 +165,7 @@ class Store:
     def _add(
         self, name: str, path: Path, blueprint: Blueprint, cancel: native.CancelFlag
     ) -> LoadedModel:
-        self._make_room(blueprint.plan.model_bytes + blueprint.plan.least_state_bytes)
+        self._make_room(blueprint.plan.model_bytes + blueprint.plan.pages_for(1))
         model = LoadedModel(name, path, blueprint, self.ledger, cancel)
         if self.saved:
             self.saved.add_model(model.core, model.identity)
@@ -177,7 +177,7 @@ class Store:
 
     def _make_room(self, size: int) -> None:
         while self.runtime.memory_budget_bytes - self.ledger.current_bytes < size:
-            if not (self.prefixes.shed() or self.prefixes.shed(pinned=True)):
+            if not self.prefixes.shed():
                 return
 
     def _fit_contexts(self) -> None:
@@ -188,12 +188,26 @@ class Store:
             if model.plan.context != before:
                 log.info("%s now has a context of %d tokens", model.name, model.plan.context)
 
+    def room_for_turn(self, model: LoadedModel, session: NamedSession | None) -> int:
+        """In tokens: the model's context, or less while other sessions hold the memory."""
+        with self.locked():
+            taken = sum(each.loaded_bytes for each in self.models.values())
+        taken += self.prefixes.pinned_bytes(but_for=session.owner if session else None)
+        return model.plan.tokens_in(self.runtime.memory_budget_bytes - taken)
+
     def unload(self, model: LoadedModel) -> None:
         """Only marks it. `reclaim` then frees it."""
         with self.locked():
             model.unloading = True
             self.gate.stop(CancelCause.UNLOAD, lambda ticket: ticket.model == model.name)
             self.sessions.drop(model)
+
+    def reclaim_soon(self) -> None:
+        """Saving a model's prefixes first may take seconds, which no caller should wait for."""
+        if self.saved:
+            threading.Thread(target=self.reclaim, name="edge0-unload").start()
+        else:
+            self.reclaim()
 
     def reclaim(self) -> None:
         """Frees the unloaded models that no turn uses any more. Call without the gate's lock."""
@@ -206,7 +220,7 @@ class Store:
                     self._free(model)
 
     def _free(self, model: LoadedModel) -> None:
-        self.scheduler.await_idle(model.core)
+        self.scheduler.clear(model.core)
         if self.saved:
             self.saved.remove_model(model.core)
         self.prefixes.drop_all(model.core)

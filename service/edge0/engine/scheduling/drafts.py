@@ -1,6 +1,8 @@
 """Guesses the next tokens from an earlier place where the conversation read the same."""
 
-from collections.abc import MutableSequence
+from collections.abc import Sequence
+
+from edge0.engine.tokens import TOKEN_BYTES, as_tokens
 
 MAX_DRAFT = 15
 LONG_KEY, SHORT_KEY = 4, 2
@@ -20,7 +22,7 @@ class Drafter:
     are learnt for free, and drafts stop where they fail and return where text is copied.
     """
 
-    def __init__(self, tokens: MutableSequence[int], least_chance: float) -> None:
+    def __init__(self, tokens: Sequence[int], least_chance: float) -> None:
         self._tokens = tokens
         self._least_chance = least_chance
         self._chances = list(_PRIORS)
@@ -28,10 +30,7 @@ class Drafter:
         self._source = 0  # where the match goes on
         self._length = 0
         self._broken_at = self._broken_until = 0
-        self._followers: dict[tuple[int, ...], int] = {}  # n-gram -> the latest position after it
-        for size in (LONG_KEY, SHORT_KEY):
-            keys = zip(*(tokens[start:] for start in range(size)), strict=False)
-            self._followers.update(zip(keys, range(size, self._seen + 1), strict=False))
+        self._bytes = bytearray(as_tokens(tokens[: self._seen]))  # searched, as an index is large
 
     def propose(self, most: int) -> list[int]:
         """The guesses that are likely enough to pay for their rows in a step."""
@@ -55,6 +54,7 @@ class Drafter:
         if self._length < LONG_KEY and self._seen < self._broken_until:
             self._resume(token)
         self._seen += 1
+        self._bytes += as_tokens([token])
         self._look_up(self._seen)
 
     def _follow(self, token: int) -> None:
@@ -74,14 +74,19 @@ class Drafter:
             self._broken_until = 0
 
     def _look_up(self, end: int) -> None:
-        tokens = self._tokens
         for size in (LONG_KEY, SHORT_KEY):
-            if end < size:
-                continue
-            key = tuple(tokens[end - size : end])
-            if self._length < size and (source := self._followers.get(key)):
+            if self._length < size < end and (source := self._after_latest(size)):
                 self._source, self._length = source, self._match_length(source, end)
-            self._followers[key] = end
+
+    def _after_latest(self, size: int) -> int:
+        """The position after the latest earlier place with the last `size` tokens, or 0."""
+        key = self._bytes[-size * TOKEN_BYTES :]
+        limit = len(self._bytes) - TOKEN_BYTES
+        while (start := self._bytes.rfind(key, 0, limit)) >= 0:
+            if start % TOKEN_BYTES == 0:
+                return start // TOKEN_BYTES + size
+            limit = start + len(key) - 1
+        return 0
 
     def _match_length(self, source: int, end: int) -> int:
         tokens, length, most = self._tokens, 0, min(source, _LONGEST)

@@ -90,7 +90,8 @@ class Job:
         self.row: int | None = None  # of its next logits, if they are among the last step's
         self.seeks_start = True
         self.finished = self.poisoned = False
-        self.updated_at = self.stepped_at = time.monotonic()
+        self.began_at = self.updated_at = time.monotonic()
+        self.passed_over = 0  # steps in a row that had no room for it
 
         self._updates: deque[Update] = deque()
         self._asked = self._answered = 0
@@ -159,7 +160,6 @@ class Job:
         return Segment(self.sequence, tokens, outputs, self.cancel)
 
     def commit_step(self, first_row: int | None) -> None:
-        self.stepped_at = time.monotonic()
         self._keep_branch_point()
         position = min(self.sequence.position, self.input_size)
         self.computed = max(self.computed, position - self.reused)
@@ -217,7 +217,7 @@ class Job:
     def _draft(self, most: int) -> list[int]:
         if not self.order.request.configuration.speculation:
             return []
-        if not self._drafter:  # built after the first token, which it would delay
+        if not self._drafter:
             plan = self.order.model.plan
             costly = plan.graph.recurrent or plan.slots
             self._drafter = Drafter(self.tokens, LEAST_COSTLY_CHANCE if costly else LEAST_CHANCE)
@@ -230,7 +230,8 @@ class Job:
 
     def _keep_branch_point(self) -> None:
         if self.sequence.position in self.branch_points:
-            self.sequence.checkpoint()
+            # Conversations share what comes before the first one, the system prompt.
+            self.sequence.checkpoint(lasting=self.sequence.position == self.branch_points[0])
 
     def _report_input(self) -> None:
         if self.order.reports_input:

@@ -1,5 +1,6 @@
 """Fills a step with the tokens of several jobs, and finds memory for them."""
 
+import time
 from collections.abc import Sequence
 
 from edge0.engine.scheduling.drafts import MAX_DRAFT
@@ -9,6 +10,8 @@ from edge0.errors import BudgetExceededError
 
 # Prefill rows in a step while other turns decode. A GPU computes many more in the same time.
 SHARED_CPU_ROWS, SHARED_GPU_ROWS = 64, 512
+MOST_PASSES = 2  # after which a long prompt goes before shorter ones
+STALLED_SECONDS = 1.0  # in its receiver, after which a turn no longer keeps others from its pages
 
 
 def pack(ready: Sequence[Job], jobs: Sequence[Job], prefixes: Prefixes) -> dict[Job, Segment]:
@@ -20,9 +23,10 @@ def pack(ready: Sequence[Job], jobs: Sequence[Job], prefixes: Prefixes) -> dict[
         prefill_rows = min(prefill_rows, shared_rows)
 
     segments: dict[Job, Segment] = {}
-    for job in sorted(ready, key=lambda job: (not job.decoding, job.pending)):
+    for job in sorted(ready, key=_urgency):
         decoding = job.decoding
         most = rows if decoding else min(rows, prefill_rows)
+        job.passed_over = 0 if most else job.passed_over + 1
         if not most or job.seeks_start:
             continue
         segment = job.segment(most, min(draft_rows, rows - 1))
@@ -34,13 +38,23 @@ def pack(ready: Sequence[Job], jobs: Sequence[Job], prefixes: Prefixes) -> dict[
     return segments
 
 
+def _urgency(job: Job) -> tuple[bool, int, int]:
+    overdue = job.passed_over if job.passed_over >= MOST_PASSES else 0
+    return not job.decoding, -overdue, job.pending
+
+
+def _is_moving(job: Job) -> bool:
+    is_stalled = job.waits_for_turn and time.monotonic() - job.updated_at > STALLED_SECONDS
+    return job.live and not is_stalled
+
+
 def _reserve(
     job: Job, rows: int, jobs: Sequence[Job], segments: dict[Job, Segment], prefixes: Prefixes
 ) -> bool:
-    """Idle prefixes give way to any job. Other jobs, and then sessions, give way to the oldest.
+    """Idle prefixes give way to any job, and other jobs to the oldest.
 
-    The plan has room for one whole context, so the oldest always gets its pages, and each job
-    becomes the oldest in time.
+    Each job's limit fits beside what the sessions held when it began. So the oldest always gets its
+    pages, if need be from what a session has added since, and each job becomes the oldest in time.
     """
     while True:
         try:
@@ -48,9 +62,9 @@ def _reserve(
         except BudgetExceededError:
             if prefixes.shed():
                 continue
-            if job is not next((each for each in jobs if each.live), None):
+            if job is not next(filter(_is_moving, jobs), None):
                 return False
-            if not (_shed_youngest(job, jobs, segments) or prefixes.shed(pinned=True)):
+            if not (_shed_youngest(job, jobs, segments) or prefixes.shed_pinned(job.began_at)):
                 return False  # until the pages that are being saved or restored come back
         else:
             return True

@@ -57,16 +57,26 @@ class Scheduler:
 
     def withdraw(self, job: Job, kept: int) -> None:
         """Returns once the job's tokens are a prefix, but never waits for another turn's step."""
-        job.cancel.set()
         job.kept = kept
+        job.cancel.set()
         self._wake_ups.put(None)
         with self._changed:
             self._changed.wait_for(
                 lambda: job not in self._jobs or any(other.live for other in self._stepping)
             )
 
-    def await_idle(self, core: native.Model) -> None:
+    def sequences(self, core: native.Model) -> list[native.Sequence]:
         with self._changed:
+            return [job.sequence for job in self._jobs if job.core is core and not job.poisoned]
+
+    def clear(self, core: native.Model) -> None:
+        """Call when the model has no turn. A KeyboardInterrupt may have left its job behind."""
+        with self._changed:
+            for job in self._jobs:
+                if job.core is core and job.kept is None:
+                    job.kept = 0
+                    job.cancel.set()
+            self._wake_ups.put(None)
             self._changed.wait_for(lambda: all(job.core is not core for job in self._jobs))
 
     # The scheduler's own thread
@@ -107,7 +117,7 @@ class Scheduler:
         leaders: list[Job] = []
         for job in live:
             if job.seeks_start and not job.waits_for_turn:
-                try_to_start(job, jobs, leaders, self._prefixes)
+                self._try_to_start(job, jobs, leaders)
             if not job.seeks_start and (not job.waits_for_turn or _grace(job, now) > 0):
                 leaders.append(job)
 
@@ -121,10 +131,19 @@ class Scheduler:
             return 0
         return None if all(job.waits_for_turn for job in live) else RETRY_SECONDS
 
+    def _try_to_start(self, job: Job, jobs: Sequence[Job], leaders: Sequence[Job]) -> None:
+        try:
+            try_to_start(job, jobs, leaders, self._prefixes)
+        except Edge0Error as error:  # a GPU had no memory for the pages
+            job.fail(error)
+
     def _schedule(self, ready: list[Job], jobs: Sequence[Job]) -> dict[Job, Segment]:
         """The model that has waited longest goes next, unless it finds no memory."""
-        for core in dict.fromkeys(job.core for job in sorted(ready, key=lambda j: j.stepped_at)):
-            if segments := pack([job for job in ready if job.core is core], jobs, self._prefixes):
+        models = {job.order.model for job in ready}
+        for model in sorted(models, key=lambda model: model.stepped_at):
+            own = [job for job in ready if job.order.model is model]
+            if segments := pack(own, jobs, self._prefixes):
+                model.stepped_at = time.monotonic()
                 return segments
         return {}
 

@@ -28,7 +28,7 @@ class PageFolder:
     def __init__(self, parent: Path, limit_bytes: int) -> None:
         self.limit_bytes = limit_bytes
         self._path = _private_folder(parent)
-        self._lock = threading.Lock()
+        self._lock = threading.Lock()  # never held while storage is asked
         self._sizes = OrderedDict[str, int]()  # by name, the one used longest ago first
         self._total = 0
         self._listed_version = 0
@@ -43,13 +43,14 @@ class PageFolder:
 
     def refresh(self) -> None:
         """Lists the files again if another process has added or removed any."""
-        with self._lock, suppress(OSError):
+        with suppress(OSError):
             version = self._path.stat().st_mtime_ns
             if version != self._listed_version:
                 files = sorted(self._list(), key=lambda file: file[1].st_mtime_ns)
-                self._sizes = OrderedDict((name, status.st_size) for name, status in files)
-                self._total = sum(self._sizes.values())
-                self._listed_version = version
+                with self._lock:
+                    self._sizes = OrderedDict((name, status.st_size) for name, status in files)
+                    self._total = sum(self._sizes.values())
+                    self._listed_version = version
 
     def read(self, name: str, page: native.Page) -> bool:
         """Whether the page now holds what was written under this name."""
@@ -85,8 +86,9 @@ class PageFolder:
     def mark_used(self, names: Iterable[str]) -> None:
         """The last of these will be the last to go."""
         for name in names:
-            with self._lock, suppress(KeyError, OSError):
-                self._sizes.move_to_end(name)
+            with suppress(KeyError, OSError):
+                with self._lock:
+                    self._sizes.move_to_end(name)
                 os.utime(self._path / name)
 
     def _list(self) -> Iterator[tuple[str, os.stat_result]]:
@@ -109,10 +111,11 @@ class PageFolder:
 
     def _note(self, name: str, size: int | None) -> None:
         """Books a change of our own, so that it is not taken for another process's."""
-        with self._lock, suppress(OSError):
+        with self._lock:
             self._total += (size or 0) - self._sizes.pop(name, 0)
             if size is not None:
                 self._sizes[name] = size
+        with suppress(OSError):
             self._listed_version = self._path.stat().st_mtime_ns
 
 

@@ -1,6 +1,7 @@
 """The sessions that callers create, by id."""
 
 import secrets
+import sys
 import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from dataclasses import dataclass, field
 from edge0.engine.models.loaded import LoadedModel
 from edge0.engine.recent import Recent
 from edge0.engine.sessions.prefixes import Owner, Prefixes
-from edge0.engine.settings.generation import Overrides
+from edge0.engine.settings.generation import CONSTRAINTS, Overrides
 from edge0.engine.settings.runtime import RuntimeConfiguration
 from edge0.engine.turn.results import CancelCause
 from edge0.errors import (
@@ -18,6 +19,8 @@ from edge0.errors import (
     UnloadingError,
 )
 
+MAX_DEFAULTS_BYTES = 6 << 20  # of all sessions together, as they are outside the ledger
+_BIAS_BYTES = 110  # an entry of a dictionary, with its two numbers
 REMEMBERED_SESSIONS = 4096  # that have ended, so that their ids still get the right error
 
 
@@ -51,6 +54,13 @@ class NamedSessions:
         if len(self._open) >= self._most:
             raise BudgetExceededError(
                 f"the limit of {self._most} sessions is reached; release one or raise max_sessions"
+            )
+        held = sum(_bytes_in(each.defaults) for each in self._open.values())
+        if held + _bytes_in(defaults) > MAX_DEFAULTS_BYTES:
+            raise BudgetExceededError(
+                f"the defaults of all sessions may take {MAX_DEFAULTS_BYTES} bytes; release a "
+                "session, or give the biases and constraints with each turn",
+                "defaults",
             )
         id = secrets.token_urlsafe(18)
         self._open[id] = NamedSession(model, defaults)
@@ -102,3 +112,9 @@ class NamedSessions:
         session = self._open.pop(id)
         session.valid = False
         self._prefixes.end(session.owner)
+
+
+def _bytes_in(defaults: Overrides) -> int:
+    texts = [*(defaults.stop or ()), *(getattr(defaults, name) or "" for name in CONSTRAINTS)]
+    texts += getattr(defaults, "clear", ())
+    return sum(map(sys.getsizeof, texts)) + _BIAS_BYTES * len(defaults.logit_bias or ())

@@ -1,8 +1,9 @@
 """What finished turns have computed, kept for any turn that begins with the same tokens."""
 
 import threading
+import time
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from edge0 import native
@@ -19,7 +20,7 @@ ALWAYS_KEPT_BYTES = 1 << 30
 
 @dataclass(eq=False)
 class Owner:
-    """A session's conversation. Its latest prefix is the last to give way."""
+    """A session's conversation. Its latest prefix is pinned."""
 
     latest: "Prefix | None" = None
     ended: bool = False
@@ -31,9 +32,10 @@ class Prefix:
 
     core: native.Model
     sequence: native.Sequence
-    branch_points: list[int]
+    branch_points: list[int]  # the first follows the opening message
     owner: Owner | None = None
     saved: bool = False
+    parked_at: float = field(default_factory=time.monotonic)
 
     @property
     def pinned(self) -> bool:
@@ -108,13 +110,26 @@ class Prefixes:
             for prefix in owned:
                 self.add(prefix)
 
-    def shed(self, pinned: bool = False) -> bool:
-        """Shortens the oldest prefix, which frees memory unless others share that page."""
+    def pinned_bytes(self, but_for: Owner | None = None) -> int:
         with self._lock:
-            oldest = next((prefix for prefix in self._all if prefix.pinned == pinned), None)
-            if oldest and not drop_last_page(oldest.sequence):
-                self._drop(oldest)
-            return oldest is not None
+            others = [each for each in self._all if each.pinned and each.owner is not but_for]
+            return native.bytes_held([prefix.sequence for prefix in others])
+
+    def shed(self) -> bool:
+        """Shortens the oldest loose prefix, which frees memory unless others share that page."""
+        with self._lock:
+            return self._shorten(next((each for each in self._all if not each.pinned), None))
+
+    def shed_pinned(self, since: float) -> bool:
+        """The same for the newest pinned one, if it was parked after that time."""
+        with self._lock:
+            newer = [each for each in self._all if each.pinned and each.parked_at > since]
+            return self._shorten(newer[-1] if newer else None)
+
+    def _shorten(self, prefix: Prefix | None) -> bool:
+        if prefix and not drop_last_page(prefix.sequence):
+            self._drop(prefix)
+        return prefix is not None
 
     def drop_all(self, core: native.Model) -> None:
         with self._lock:
@@ -153,6 +168,6 @@ def _is_replaced(old: Prefix, new: Prefix, tokens: memoryview) -> bool:
 
 def _keep_opening(prefix: Prefix) -> None:
     """A long first message is likely to be a system prompt that other conversations have too."""
-    opening = min(prefix.branch_points, default=0)
+    opening = prefix.branch_points[0] if prefix.branch_points else 0
     prefix.sequence.rewind(opening if opening >= native.PAGE_POSITIONS else 0)
     prefix.owner = None

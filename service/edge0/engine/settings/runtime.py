@@ -22,7 +22,8 @@ from edge0.errors import InvalidArgumentError
 
 MAX_THREADS = max(256, os.cpu_count() or 1)
 MAX_PARALLEL = 64
-PROCESS_MARGIN = 150 << 20  # the interpreter, libraries and thread stacks, all outside the ledger
+PROCESS_MARGIN = 150 << 20  # the interpreter, libraries, requests and one turn's constraint
+TURN_MARGIN = 16 << 20  # the constraint of each further turn
 
 _DEVICES = Rule(
     "a list of device names, at least one and each once",
@@ -34,6 +35,7 @@ _DEVICES = Rule(
 class RuntimeOptions:
     devices: Sequence[str] = ("CPU",)  # the first is where models load by default
     memory_budget_bytes: int | None = setting(integer(1, 2**62))
+    extra_margin_bytes: int = 0  # that a default budget leaves to the rest of the process
     threads: int | None = setting(integer(1, MAX_THREADS))
     prefill_threads: int | None = setting(integer(1, MAX_THREADS))
     parallel: int | None = setting(integer(1, MAX_PARALLEL), 1)
@@ -72,7 +74,9 @@ def resolve_runtime(options: RuntimeOptions, root: Path = machine.ROOT) -> Runti
     found = {"threads": machine.default_threads(root)}
     found["prefill_threads"] = (options.threads, "threads") if options.threads else found["threads"]
     if "memory_budget_bytes" not in chosen:
-        found["memory_budget_bytes"] = min(_budget(device, root) for device in devices)
+        margin = PROCESS_MARGIN + TURN_MARGIN * (chosen.get("parallel", 1) - 1)
+        room, origin = min(_room(device, root) for device in devices)
+        found["memory_budget_bytes"] = max(room - margin - options.extra_margin_bytes, 1), origin
     layers = {
         ConfigurationSource.APPLICATION: chosen,
         ConfigurationSource.PLATFORM: {name: value for name, (value, _) in found.items()},
@@ -93,7 +97,7 @@ def _devices(names: Sequence[str]) -> list[native.Device]:
     return [present[name] for name in names]
 
 
-def _budget(device: native.Device, root: Path) -> tuple[int, str]:
+def _room(device: native.Device, root: Path) -> tuple[int, str]:
     if device.dedicated:
         rooms = [(device.memory()[0], f"free memory of {device.name}")]
     else:
@@ -103,5 +107,4 @@ def _budget(device: native.Device, root: Path) -> tuple[int, str]:
         raise InvalidArgumentError(
             "this machine's memory cannot be read; give a memory budget", "memory_budget_bytes"
         )
-    room, origin = min(rooms)
-    return max(room - PROCESS_MARGIN, 1), origin
+    return min(rooms)

@@ -3,17 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from edge0.engine.models.loaded import NO_OVERRIDES, Input, LoadedModel, Request
+from edge0.engine.models.loaded import Input
 from edge0.engine.models.store import Store, check_loaded
 from edge0.engine.reports import Progress, Totals
 from edge0.engine.scheduling.cancel import CancelState, CancelTokens
 from edge0.engine.scheduling.gate import Ticket
-from edge0.engine.sessions.named import NamedSession
 from edge0.engine.sessions.prefixes import best_match
 from edge0.engine.settings.generation import Overrides
 from edge0.engine.tokens import as_tokens
 from edge0.engine.turn.results import GenerationProgress, GenerationResult, TokenCount
-from edge0.engine.turn.turn import Turn, TurnOptions
+from edge0.engine.turn.turn import Asker, Question, Turn, TurnOptions
 from edge0.errors import Edge0Error
 
 
@@ -26,18 +25,12 @@ class Dispatcher:
         self._active: dict[str, Turn] = {}  # running or queued, by token id
 
     def generate(
-        self,
-        input: Input,
-        overrides: Overrides | None,
-        model: str,
-        session: str,
-        options: TurnOptions,
+        self, ask: Asker, model: str, session: str, options: TurnOptions
     ) -> GenerationResult:
         with self.counting_refusals():
             self._gate.check_open()
             loaded, named = self._store.find(model, session)
-            request = _render(loaded, named, input, overrides, loaded.plan.context)
-            turn = Turn(loaded, request, options)
+            turn = Turn(loaded, named, ask, options)
             wait = options.get("wait", False)
             ticket = Ticket(session=session, model=loaded.name, wait=wait, token=turn.token)
             with self._tracking(turn, ticket):
@@ -74,43 +67,58 @@ class Dispatcher:
                 del self._active[token.id]
                 self.tokens.put_back(token)
             if turn.model.unloading:
-                self._store.reclaim()
+                self._store.reclaim_soon()
 
     def _enter(self, turn: Turn, ticket: Ticket, options: TurnOptions) -> None:
         """Its model or session may go while it renders, and again while it waits."""
         on_accepted = options.get("on_accepted", lambda: None)
         with self._store.locked():
-            self._find_again(turn, ticket)
+            self._check_present(turn, ticket)
             self._gate.join(ticket)
+            is_queued = ticket in self._gate.queue
         if ticket.wait:
+            if is_queued:
+                turn.set_aside()
             on_accepted()
-        entered = self._gate.await_entry(ticket)
-        with self._store.locked():
-            if not turn.token.cancelled:
-                session = self._find_again(turn, ticket)
-                if entered:
-                    turn.begin(session)
-            turn.token.state = CancelState.RUNNING  # also if it was cancelled before it got in
+        if self._gate.await_entry(ticket):
+            self._begin(turn, ticket)
+        elif not turn.token.cancelled:
+            with self._store.locked():
+                self._check_present(turn, ticket)
+        turn.token.state = CancelState.RUNNING  # also if it was cancelled before it got in
         if not ticket.wait:
             on_accepted()
 
-    def _find_again(self, turn: Turn, ticket: Ticket) -> NamedSession | None:
-        session = self._store.sessions.find(ticket.session) if ticket.session else None
+    def _begin(self, turn: Turn, ticket: Ticket) -> None:
+        try:
+            turn.prepare()
+        except Edge0Error:
+            if not turn.token.cancelled:
+                raise
+        if not turn.token.cancelled:
+            with self._store.locked():
+                self._check_present(turn, ticket)
+            turn.begin(self._store.room_for_turn(turn.model, turn.session))
+
+    def _check_present(self, turn: Turn, ticket: Ticket) -> None:
+        if ticket.session:
+            self._store.sessions.find(ticket.session)
         check_loaded(turn.model)
-        return session
 
     def count_tokens(
         self, input: Input, overrides: Overrides | None, model: str, session: str
     ) -> TokenCount:
         loaded, named = self._store.find(model, session)
-        request = _render(loaded, named, input, overrides, capacity=None)
+        request = Question(input, overrides).render(loaded, named, capacity=None)
         tokens, capacity = as_tokens(request.prompt.tokens), loaded.plan.context
         if not named:
             return TokenCount(len(tokens), capacity)
         with self._store.locked():
             self._gate.require_free(Ticket(places=0, session=session))
-        known = self._store.prefixes.sequences(loaded.core) if request.configuration.reuse else []
-        reused = best_match(known, tokens).reusable
+        # Jobs first: one that has just ended is on its way from there to the prefixes.
+        known = self._store.scheduler.sequences(loaded.core)
+        known += self._store.prefixes.sequences(loaded.core)
+        reused = best_match(known, tokens).reusable if request.configuration.reuse else 0
         return TokenCount(len(tokens), capacity, reused, len(tokens) - reused)
 
     def progress(self, token_id: str) -> Progress:
@@ -122,14 +130,3 @@ class Dispatcher:
             return Progress(
                 turn.progress() if turn else GenerationProgress(), len(running), waiting
             )
-
-
-def _render(
-    model: LoadedModel,
-    session: NamedSession | None,
-    input: Input,
-    overrides: Overrides | None,
-    capacity: int | None,
-) -> Request:
-    inherited = (session.defaults, session.date) if session else ()
-    return model.render(input, model.configure(overrides or NO_OVERRIDES, *inherited), capacity)

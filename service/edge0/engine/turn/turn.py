@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from itertools import zip_longest
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 from edge0 import native
-from edge0.engine.models.loaded import LoadedModel, Request, output_rules
+from edge0.engine.models.loaded import NO_OVERRIDES, Input, LoadedModel, Request, output_rules
 from edge0.engine.scheduling.cancel import CancelToken
 from edge0.engine.scheduling.job import Failure, Job, Logprobs, Order, Update
 from edge0.engine.scheduling.scheduler import Scheduler
 from edge0.engine.sessions.named import NamedSession
 from edge0.engine.sessions.saved import SavedState
 from edge0.engine.settings.declare import ConfigurationSource
+from edge0.engine.settings.generation import Overrides
 from edge0.engine.turn.results import (
     ErrorStage,
     ExpertActivity,
@@ -24,8 +26,8 @@ from edge0.engine.turn.results import (
     StopReason,
 )
 from edge0.engine.turn.stopwatch import Stopwatch
-from edge0.errors import CapacityExceededError, Edge0Error, InvalidArgumentError
-from edge0.text import OutputEvent, OutputKind, TokenLogprob
+from edge0.errors import BudgetExceededError, Edge0Error, InvalidArgumentError
+from edge0.text import OutputEvent, OutputKind, Reply, TokenLogprob
 
 _CALLERS = (ConfigurationSource.REQUEST, ConfigurationSource.APPLICATION)
 
@@ -41,20 +43,45 @@ class TurnOptions(TypedDict, total=False):
     wait: bool  # join the queue, instead of raising BusyError
 
 
+class Question(NamedTuple):
+    input: Input
+    overrides: Overrides | None
+
+    def render(
+        self, model: LoadedModel, session: NamedSession | None, capacity: int | None
+    ) -> Request:
+        inherited = (session.defaults, session.date) if session else ()
+        settings = model.configure(self.overrides or NO_OVERRIDES, *inherited)
+        return model.render(self.input, settings, capacity)
+
+
+# Gives a turn's question for the length of a block, as often as it is called.
+Asker = Callable[[], AbstractContextManager[Question]]
+
+
+def asking(input: Input, overrides: Overrides | None) -> Asker:
+    return lambda: nullcontext(Question(input, overrides))
+
+
+class _Prepared(NamedTuple):
+    request: Request
+    reply: Reply
+
+
 class Turn:
-    def __init__(self, model: LoadedModel, request: Request, options: TurnOptions) -> None:
+    def __init__(
+        self, model: LoadedModel, session: NamedSession | None, ask: Asker, options: TurnOptions
+    ) -> None:
         """Refuses a request that cannot run. Touches no state."""
         self.model = model
-        self.request = request
         self.token = options.get("cancel_token") or CancelToken()
+        self.session = session
+        self._ask = ask
         self._options = options
-        self._settings = request.configuration
-        self._input = len(request.prompt.tokens)
-        self._reply = model.chat.reply(request.prompt, output_rules(self._settings))
-        self._sampler = self._create_sampler()
+        self._prepared: _Prepared | None = None
+        self.prepare()
         self._watch = Stopwatch()
         self._job: Job | None = None
-        self._session: NamedSession | None = None
         self._generated = 0
         self._speculation = Speculation()
         self._peak_bytes = model.ledger.current_bytes
@@ -64,27 +91,48 @@ class Turn:
         self._failure: Failure | None = None
 
     @property
-    def _limit(self) -> int:
-        room = self.model.plan.context - self._input
-        return min(room, self._settings.max_tokens or room)
+    def _reply(self) -> Reply:
+        assert self._prepared
+        return self._prepared.reply
 
-    def begin(self, session: NamedSession | None) -> None:
-        if self._limit < 0:
-            raise CapacityExceededError(
-                f"the input has {self._input} tokens, and a model that was loaded meanwhile has "
-                f"left a context of {self.model.plan.context}",
-                "input",
+    def prepare(self) -> None:
+        if self._prepared:
+            return
+        with self._ask() as question:
+            request = question.render(self.model, self.session, self.model.plan.context)
+            reply = self.model.chat.reply(request.prompt, output_rules(request.configuration))
+        self._prepared = _Prepared(request, reply)
+        self._settings = request.configuration
+        self._input = len(request.prompt.tokens)
+
+    def set_aside(self) -> None:
+        """While it waits, a turn holds nothing whose size its caller decides."""
+        self._prepared = None
+        self._settings = replace(
+            self._settings, stop=(), logit_bias={}, json_schema=None, regex=None, grammar=None
+        )
+
+    def _limit_within(self, room: int) -> int:
+        return min(room - self._input, self._settings.max_tokens or room)
+
+    def begin(self, room: int) -> None:
+        """`room` is for its input and output together."""
+        if room < min(self._input + 1, self.model.plan.context):
+            raise BudgetExceededError(
+                f"the input has {self._input} tokens, and the state of sessions leaves memory for "
+                f"{room}; release a session or raise the memory budget"
             )
+        assert self._prepared
+        request, session = self._prepared.request, self.session
         self._watch.start()
         self._peak_bytes = self.model.ledger.current_bytes
-        self._session = session
         if session:
             session.date = self._settings.template_date
         order = Order(
             model=self.model,
-            request=self.request,
-            limit=self._limit,
-            sampler=self._sampler,
+            request=request,
+            limit=self._limit_within(room),
+            sampler=self._create_sampler(request.prompt.tokens),
             token=self.token,
             owner=session.owner if session else None,
             masked=self._reply.may_mask,
@@ -102,7 +150,7 @@ class Turn:
                 self._stop_reason = self._generate_in(scheduler, job)
         except Edge0Error as error:
             self._failure = Failure(error, self._stage)
-        if not self._failure or self._stage is not ErrorStage.DELIVERY:
+        if self._job and self._stage is not ErrorStage.DELIVERY:
             try:
                 self._deliver(self._reply.finish())
             except Edge0Error as error:
@@ -116,8 +164,8 @@ class Turn:
             # The last token is not computed, and neither is any that the caller has not seen.
             scheduler.withdraw(job, kept=self._input + max(self._generated - 1, 0))
             self._activity = self.model.expert_activity().since(before)
-            if self._session:
-                self._session.touch()
+            if self.session:
+                self.session.touch()
 
     def _generate(self, scheduler: Scheduler, job: Job) -> StopReason:
         allowed = self._reply.allowed()
@@ -143,8 +191,8 @@ class Turn:
                 return StopReason.END_OF_GENERATION
         if update.failure:
             error, self._stage = update.failure
-            if self._session and self._job and self._job.poisoned:
-                self._session.valid = False
+            if self.session and self._job and self._job.poisoned:
+                self.session.valid = False
             raise error
         if not update.is_last:
             return None
@@ -157,7 +205,7 @@ class Turn:
         events = self._reply.feed(token)
         self._deliver([self._logprob_event(token, logprobs), *events] if logprobs else events)
 
-    def _create_sampler(self) -> native.Sampler:
+    def _create_sampler(self, prompt: list[int]) -> native.Sampler:
         settings = self._settings
         bias = dict(settings.logit_bias)
         if settings.ignore_end_of_generation and not self._reply.constrained:
@@ -172,7 +220,7 @@ class Turn:
             frequency_penalty=settings.frequency_penalty,
             seed=settings.seed,
             logit_bias=bias,
-            prompt=self.request.prompt.tokens,
+            prompt=prompt,
         )
 
     def _logprob_event(self, token: int, logprobs: Logprobs) -> OutputEvent:
@@ -214,21 +262,24 @@ class Turn:
         )
 
     def result(self) -> GenerationResult:
-        reply, job, settings = self._reply, self._job, self._settings
+        reply = self._prepared.reply if self._prepared else None
+        job, settings = self._job, self._settings
         stop_reason = self._final_stop_reason()
         error, error_stage = self._failure or (None, None)
+        self._failure = None  # its traceback holds this turn, which would make a cycle
         if settings.sources["max_tokens"] not in _CALLERS:
-            settings = replace(settings, max_tokens=job.order.limit if job else self._limit)
+            limit = job.order.limit if job else self._limit_within(self.model.plan.context)
+            settings = replace(settings, max_tokens=limit)
         return GenerationResult(
             model=self.model.name,
             stop_reason=stop_reason,
-            matched_stop=reply.matched_stop if stop_reason is StopReason.STOP_STRING else "",
+            matched_stop=self._reply.matched_stop if stop_reason is StopReason.STOP_STRING else "",
             cancel_cause=self.token.cause if stop_reason is StopReason.CANCELLED else None,
             error=error,
             error_stage=error_stage,
-            text=reply.text,
-            reasoning=reply.reasoning,
-            tool_calls=reply.tool_calls,
+            text=reply.text if reply else "",
+            reasoning=reply.reasoning if reply else "",
+            tool_calls=reply.tool_calls if reply else (),
             state_valid=self._is_state_valid(),
             input_tokens=self._input,
             reused_tokens=job.reused if job else 0,
@@ -243,8 +294,8 @@ class Turn:
         )
 
     def _is_state_valid(self) -> bool:
-        if self._session:
-            return self._session.valid
+        if self.session:
+            return self.session.valid
         return not self._job or not (self._job.poisoned or self.model.unloading)
 
     def _final_stop_reason(self) -> StopReason:

@@ -1,0 +1,53 @@
+"""The default model with default settings in a real memory limit, under seeded requests of every
+shape and size."""
+
+from collections import Counter
+from contextlib import ExitStack
+
+import psutil
+import pytest
+
+from benchmarks.large_requests import flood
+from benchmarks.machine import confinement, peak_memory
+from benchmarks.models import GRANITE
+from edge0.engine.settings.runtime import PROCESS_MARGIN
+from tests.server.calls import connect
+from tests.support.serving import ServerProcess, wait_until
+
+pytestmark = [pytest.mark.real_model, pytest.mark.system, pytest.mark.timeout(900)]
+
+MIB = 1 << 20
+CALLERS = 64
+FAULTS = {"UNAVAILABLE", "UNKNOWN", "INTERNAL", "BACKEND_ERROR", "RUNTIME_ENDED"}
+
+
+def test_512_mebibytes_hold(real_model):
+    path = real_model(GRANITE, "Q4_K_M")
+    with ExitStack() as stack:
+        try:
+            launcher = stack.enter_context(confinement(512 * MIB, None))
+        except OSError as error:
+            pytest.skip(str(error))
+        server = stack.enter_context(
+            ServerProcess("--model", path, "--threads", 2, launcher=launcher)
+        )
+        caller, pid = stack.enter_context(connect(server.address)), server.process.pid
+
+        def run_round(number):
+            outcomes = flood(server.address, range(number * CALLERS, (number + 1) * CALLERS), 6)
+            wait_until(lambda: caller.Status().requests.held_bytes == 0)
+            caller.wait_for_load(running=0)
+            # Idle prefixes come and go with the traffic, and are in the ledger.
+            return outcomes, psutil.Process(pid).memory_info().rss - caller.ledger_bytes()
+
+        rounds = [run_round(number) for number in range(3)]
+        budget, peak = caller.Status().runtime.memory_budget_bytes, peak_memory(pid)
+
+    outcomes = sum((outcomes for outcomes, _ in rounds), Counter())
+    beside_ledger = [size // MIB for _, size in rounds]
+    print(outcomes, f"beside the ledger: {beside_ledger} MiB; peak: {peak // MIB} MiB")
+    assert outcomes.total() == 3 * CALLERS * 6
+    assert outcomes.keys() >= {"OK", "BUSY", "CAPACITY_EXCEEDED", "RESOURCE_EXHAUSTED"}
+    assert not outcomes.keys() & FAULTS
+    assert peak <= budget + PROCESS_MARGIN
+    assert beside_ledger[-1] <= beside_ledger[0] + 20
