@@ -18,6 +18,7 @@ void bind_graph(py::module_& module);
 void bind_model(py::module_& module);
 void bind_sampler(py::module_& module);
 void bind_state(py::module_& module);
+void bind_text(py::module_& module);
 
 // The exception of `edge0.errors` that stands for one of the core.
 py::object python_error(std::exception_ptr thrown);
@@ -25,8 +26,8 @@ py::object python_error(std::exception_ptr thrown);
 const char* source_commit();
 
 // Text from a file may be anything.
-inline py::str lenient_text(const char* text) {
-  return py::reinterpret_steal<py::str>(PyUnicode_DecodeUTF8(text, std::strlen(text), "replace"));
+inline py::str lenient_text(std::string_view text) {
+  return py::reinterpret_steal<py::str>(PyUnicode_DecodeUTF8(text.data(), text.size(), "replace"));
 }
 
 inline py::dict by_name(const BytesByPurpose& bytes) {

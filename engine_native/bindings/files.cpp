@@ -3,6 +3,7 @@
 #include "bindings/bindings.h"
 #include "files/gguf_file.h"
 #include "files/quantize.h"
+#include "text/strings.h"
 
 namespace edge0::bindings {
 namespace {
@@ -57,6 +58,23 @@ py::object value(const GgufFile& file, const std::string& key) {
   return std::move(items);
 }
 
+// The same, but text stays in UTF-8, and a list of texts in one block.
+py::object packed_value(const GgufFile& file, const std::string& key) {
+  const gguf_context* header = file.header();
+  const int64_t id = gguf_find_key(header, key.c_str());
+  if (id < 0) throw py::key_error(key);
+  const gguf_type type = gguf_get_kv_type(header, id);
+  if (type == GGUF_TYPE_STRING) return py::bytes(gguf_get_val_str(header, id));
+  if (type != GGUF_TYPE_ARRAY || gguf_get_arr_type(header, id) != GGUF_TYPE_STRING) {
+    return value(file, key);
+  }
+  Strings texts;
+  for (size_t i = 0; i < gguf_get_arr_n(header, id); ++i) {
+    texts.push_back(gguf_get_arr_str(header, id, i));
+  }
+  return py::cast(std::move(texts));
+}
+
 py::list keys(const GgufFile& file) {
   py::list names;
   for (int64_t id = 0; id < gguf_get_n_kv(file.header()); ++id) {
@@ -94,6 +112,7 @@ void bind_files(py::module_& module) {
            "path"_a)
       .def("keys", keys)
       .def("value", value, "key"_a)
+      .def("packed_value", packed_value, "key"_a)
       .def("tensors", &GgufFile::tensors);
   module.def("quantize", quantize_buffer, "values"_a, "row_length"_a, "type"_a);
 }

@@ -51,6 +51,7 @@ py::object python_error(std::exception_ptr thrown) {
 PYBIND11_MODULE(_core, module) {
   py::register_local_exception_translator(translate);
   bind_machine(module);
+  bind_text(module);
   bind_files(module);
   bind_graph(module);
   bind_state(module);

@@ -13,6 +13,8 @@ from edge0.assets.recommended import Recommended
 from edge0.errors import AssetInvalidError
 
 PART_SUFFIX = re.compile(r"-\d{5}-of-(\d{5})\.gguf$")
+# These come as bytes or `native.Strings`: as Python's strings they take ten times the memory.
+_PACKED_KEYS = ("tokenizer.ggml.merges", "tokenizer.ggml.tokens", "tokenizer.huggingface.json")
 
 
 class GgufMetadata(Mapping[str, object]):
@@ -23,7 +25,7 @@ class GgufMetadata(Mapping[str, object]):
         self._keys = dict.fromkeys(header.keys())
 
     def __getitem__(self, key: str) -> object:
-        return self._header.value(key)
+        return self._header.packed_value(key) if key in _PACKED_KEYS else self._header.value(key)
 
     def __contains__(self, key: object) -> bool:
         return key in self._keys

@@ -116,10 +116,83 @@ class Gguf(_Bound):
     def keys(self) -> list[str]: ...
     def value(self, key: str) -> object:
         """A bool, int, float or str, or a list of them, converted on each call. Else KeyError."""
+    def packed_value(self, key: str) -> object:
+        """The same, but a str comes as UTF-8 bytes, and a list of them as `Strings`."""
     def tensors(self) -> list[Tensor]: ...
 
 def quantize(values: Buffer, row_length: int, type: str) -> bytes:
     """Encodes contiguous float32 rows as a GGML type. Releases the GIL."""
+
+# Vocabularies
+
+@final
+class Strings:
+    """A list of texts in one block of memory."""
+
+    def __init__(self, texts: list[str]) -> None: ...
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: int) -> str: ...
+
+@final
+class Pieces:
+    """The text of each token, and the token of each text."""
+
+    distinct: int  # how many texts `find` knows
+
+    def __init__(self, texts: Strings, unused: abc.Sequence[int]) -> None:
+        """The `unused` tokens lose their texts."""
+    def __len__(self) -> int: ...
+    def __getitem__(self, token: int) -> str: ...
+    def find(self, text: str) -> int | None:
+        """The first token that has this text."""
+
+@final
+class BpeOptions:
+    """Named as in a tokenizer.json."""
+
+    def __init__(
+        self,
+        *,
+        byte_fallback: bool = False,
+        fuse_unk: bool = False,
+        ignore_merges: bool = False,
+        unk_token: str | None = None,
+        continuing_subword_prefix: str = "",
+        end_of_word_suffix: str = "",
+    ) -> None: ...
+
+@final
+class Bpe:
+    """Byte-pair encoding of single words. Safe to use from several threads."""
+
+    pieces: Pieces
+    memory_bytes: int  # with the pieces
+
+    @staticmethod
+    def from_merges(pieces: Pieces, merges: Strings, options: BpeOptions) -> Bpe:
+        """A merge is two pieces with a space between; the first merge is made first."""
+    @staticmethod
+    def from_scores(
+        pieces: Pieces,
+        scores: abc.Sequence[float],
+        reserved: abc.Sequence[int],
+        options: BpeOptions,
+    ) -> Bpe:
+        """As SentencePiece, makes the best-scored piece first, but never a `reserved` one."""
+    def encode(self, words: abc.Sequence[str | int]) -> bytes:
+        """The tokens, as uint32. An int is a token already. Releases the GIL."""
+
+@final
+class TokenizerJson:
+    """A tokenizer.json, whose vocabulary and merges never become Python objects."""
+
+    def __init__(self, text: bytes) -> None: ...
+    def outline(self) -> str:
+        """The document with null for the model's "vocab" and "merges"."""
+    def bpe(self, options: BpeOptions) -> Bpe: ...
+
+def token_list(tokens: Buffer) -> list[int]:
+    """From uint32. Equal tokens mostly share one int, which takes 32 bytes."""
 
 # Graphs
 

@@ -7,14 +7,13 @@ it. The pipeline drops the marks after it has looked for control tokens.
 
 import re
 from array import array
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache, partial
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any, Self
 
-import tokenizers
-from tokenizers import AddedToken, Regex, decoders, normalizers
+from tokenizers import decoders
 
+from edge0 import native
 from edge0.errors import (
     AssetInvalidError,
     CapacityExceededError,
@@ -23,26 +22,30 @@ from edge0.errors import (
 )
 from edge0.text.turn_end import find_turn_end
 from edge0.text.vocabulary import SPACE_SYMBOL, read_vocabulary
+from edge0.text.window_cache import CACHE_BYTES, WindowCache
+from edge0.text.words import MARK, WordSplitter
 
-_MARK = "¤"  # printable, so that it passes through a template's `string` and `tojson` as it is
-_SPACES = (" ", SPACE_SYMBOL)
 _TAG = re.compile(r"<.+>|\[.+\]")
 _BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 # llama.cpp's converter records a single end id, though chat models end turns with these too.
 _END_PIECES = ("<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|endoftext|>")
 
-# The library needs over 100 bytes a character, so text is encoded in windows. They end where a
+# Text is encoded in windows, which are cached and bound the length of a word. They end where a
 # word does, which changes no token; only 64 Ki characters without a word's end are cut by force.
 _WINDOW = re.compile(
     r".{2048,65536}?(?<=[^\W_])(?=[ \n\uff0c\u3002])|.{1,65536}\Z|.{65000,65536}(?=[<\[])|.{65536}",
     re.DOTALL,
 )
-_CACHED_WINDOWS = 128  # a conversation's earlier windows are the same on every turn
 _LONGEST_CACHED = 4096
 COUNTED_EXACTLY = 1 << 18  # characters; a longer input is refused on an estimate
 _MOST_SHRINKAGE = 2  # templates trim text, and write JSON without its indentation
 _MOST_TOKENS = 1 << 20  # where no context bounds them; their list is outside the ledger
+_TOKEN_BYTES = 4
+
+# Bytes, as measured.
 _INDEX_BYTES = 370  # for each token, in the index that the first constrained turn builds
+_ADDED_BYTES = 1500  # for each added token, in the pipeline and here
+_PIPELINE_BYTES = 1 << 20
 
 # Byte-level vocabularies spell the bytes that do not print as U+0100 and onward.
 _PRINTING = {*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)}
@@ -65,13 +68,18 @@ class Tokenizer:
 
     def __init__(self, metadata: Mapping[str, Any]) -> None:
         vocabulary = read_vocabulary(metadata)
-        self._pipeline, self._other_pieces = vocabulary.pipeline, vocabulary.other_pieces
-        self._doubles_first_space = vocabulary.doubles_first_space
-        self._byte_level = isinstance(self._pipeline.decoder, decoders.ByteLevel)
-        self._added = self._pipeline.get_added_tokens_decoder()
-        pieces = self._pipeline.get_vocab_size(with_added_tokens=False) + len(self._other_pieces)
-        self.size: int = max(pieces, max(self._added, default=0) + 1)
-        self.memory_bytes = vocabulary.memory_bytes + self.size * _INDEX_BYTES
+        self._model, self._added = vocabulary.model, vocabulary.added
+        self._pieces = self._model.pieces
+        self._piece_count = len(self._pieces)
+        self._byte_level = isinstance(vocabulary.pipeline.decoder, decoders.ByteLevel)
+        self.size: int = max(self._piece_count, max(self._added, default=0) + 1)
+        self.memory_bytes = (
+            self._model.memory_bytes
+            + self.size * _INDEX_BYTES
+            + len(self._added) * _ADDED_BYTES
+            + _PIPELINE_BYTES
+            + CACHE_BYTES
+        )
 
         # Special tokens are no part of an answer. Tags such as <think> are control tokens too.
         self.special_tokens = frozenset(id_ for id_, added in self._added.items() if added.special)
@@ -80,15 +88,10 @@ class Tokenizer:
             for token, added in self._added.items()
             if added.special or _TAG.fullmatch(added.content)
         }
-        self._openers = {"<", *(piece[0] for piece in self.control_tokens.values())} - {_MARK}
-        self._prepare_pipeline()
-        self._encode_cached = lru_cache(_CACHED_WINDOWS)(partial(_encode, self._pipeline))
-
-        # SentencePiece puts a space before the text. Text that continues other text is therefore
-        # encoded behind a digit, which merges with nothing and is then dropped.
-        digit = _encode(self._pipeline, "0")
-        self.adds_space = self.join_bytes(digit) == b" 0"
-        self._lead, self._lead_tokens = ("0", len(digit)) if self.adds_space else ("", 0)
+        self._openers = {"<", *(piece[0] for piece in self.control_tokens.values())} - {MARK}
+        self._splitter = WordSplitter(vocabulary, self.control_tokens, self._openers)
+        self._cache = WindowCache()
+        self.adds_space = self.join_bytes(array("I", self._encode("0", continues=False))) == b" 0"
 
         self.bos_token = self._named_token(metadata, "bos")
         self.eos_token = self._named_token(metadata, "eos")
@@ -103,12 +106,12 @@ class Tokenizer:
     def escape(self, text: str) -> str:
         """Markup that reads as `text` and holds no control token."""
         for opener in self._openers:
-            text = text.replace(opener, opener + _MARK)
+            text = text.replace(opener, opener + MARK)
         return text
 
     def unescape(self, markup: str) -> str:
         for opener in self._openers:
-            markup = markup.replace(opener + _MARK, opener)
+            markup = markup.replace(opener + MARK, opener)
         return markup
 
     def encode(self, text: str, parse_special: bool = False) -> list[int]:
@@ -117,20 +120,20 @@ class Tokenizer:
         if not parse_special:
             return self.encode_markup(self.escape(text))
         for opener in self._openers:  # keeps the marks that the text itself holds
-            text = text.replace(opener + _MARK, opener + _MARK * 2)
+            text = text.replace(opener + MARK, opener + MARK * 2)
         return self.encode_markup(text)
 
     def encode_markup(self, markup: str, capacity: int | None = None) -> list[int]:
         """Refuses more than `capacity` tokens, without reading all of a huge input."""
-        tokens: list[int] = []
-        for end, window_tokens in self._windows(markup):
-            tokens += window_tokens
+        tokens = array("I")
+        for window in _WINDOW.finditer(markup):
+            tokens.frombytes(self._encode_cached(window[0], continues=window.start() > 0))
             if len(tokens) > (_MOST_TOKENS if capacity is None else capacity):
-                if end == len(markup):
+                if window.end() == len(markup):
                     raise _too_long(str(len(tokens)), capacity)
                 if len(markup) > COUNTED_EXACTLY:
-                    raise _too_long(f"about {len(tokens) * len(markup) // end}", capacity)
-        return tokens
+                    raise _too_long(f"about {len(tokens) * len(markup) // window.end()}", capacity)
+        return native.token_list(tokens)
 
     def refuse_far_too_long(self, texts: Sequence[str], capacity: int | None) -> None:
         """Refuses texts that no template could fit into `capacity`, and copies none of them."""
@@ -138,14 +141,14 @@ class Tokenizer:
         length = sum(map(len, texts))
         count = read = 0
         for window in chain.from_iterable(map(_WINDOW.finditer, texts)):
-            count += len(_encode(self._pipeline, self.escape(window[0])))
+            count += len(self._encode(self.escape(window[0]), window.start() > 0)) // _TOKEN_BYTES
             read += len(window[0])
             if count > most:
                 raise _too_long(f"about {count * length // read}", capacity)
 
     def encode_continuation(self, markup: str) -> Sequence[int]:
         """The tokens of short markup that follows other text."""
-        return _encode(self._pipeline, self._lead + markup)[self._lead_tokens :]
+        return array("I", self._encode(markup, continues=True))
 
     def decode(self, tokens: Iterable[int]) -> str:
         text = self.join_bytes(tokens).decode(errors="replace")
@@ -158,41 +161,27 @@ class Tokenizer:
         """Empty for the ids that pad a model's logits beyond its tokenizer."""
         if added := self._added.get(token):
             return str(added.content).encode()
-        piece: str = self._pipeline.id_to_token(token) or self._other_pieces.get(token, "")
+        piece = self._pieces[token] if token < self._piece_count else ""
         if self._byte_level:
             return piece.translate(_TO_BYTES).encode("latin-1", errors="replace")
         if byte := _BYTE_PIECE.fullmatch(piece):
             return bytes.fromhex(byte[1])
         return piece.replace(SPACE_SYMBOL, " ").encode()
 
-    def _windows(self, markup: str) -> Iterator[tuple[int, Sequence[int]]]:
-        """Where each window ends, and its tokens."""
-        for window in _WINDOW.finditer(markup):
-            lead, dropped = (self._lead, self._lead_tokens) if window.start() else ("", 0)
-            if self._doubles_first_space and not window.start() and markup[0] in _SPACES:
-                lead = " "
-            text = lead + window[0]
-            cached = len(text) <= _LONGEST_CACHED
-            tokens = self._encode_cached(text) if cached else _encode(self._pipeline, text)
-            yield window.end(), tokens[dropped:]
+    def _encode_cached(self, markup: str, continues: bool) -> bytes:
+        if len(markup) > _LONGEST_CACHED:
+            return self._encode(markup, continues)
+        key = _utf8(markup), continues
+        tokens = self._cache.get(key)
+        if tokens is None:
+            tokens = self._encode(markup, continues)
+            self._cache.put(key, tokens)
+        return tokens
 
-    def _prepare_pipeline(self) -> None:
-        pipeline = self._pipeline
-        pipeline.no_truncation()
-        pipeline.no_padding()
-        # Tokens that are not "normalized" are looked for before the normalizer drops the marks.
-        pipeline.add_tokens(
-            [
-                AddedToken(old.content, lstrip=old.lstrip, rstrip=old.rstrip, normalized=False)
-                for old in map(self._added.__getitem__, self.control_tokens)
-                if old.normalized
-            ]
-        )
-        openers = "".join(map(re.escape, self._openers))
-        steps = [normalizers.Replace(Regex(f"(?<=[{openers}]){_MARK}"), "")]
-        if pipeline.normalizer is not None:
-            steps.append(pipeline.normalizer)
-        pipeline.normalizer = normalizers.Sequence(steps)
+    def _encode(self, markup: str, continues: bool) -> bytes:
+        """The tokens, as uint32."""
+        _utf8(markup)
+        return b"".join(map(self._model.encode, self._splitter.split(markup, continues)))
 
     def _named_token(self, metadata: Mapping[str, Any], name: str) -> int | None:
         token: int | None = metadata.get(f"tokenizer.ggml.{name}_token_id")
@@ -222,9 +211,8 @@ def _too_long(count: str, capacity: int | None) -> Edge0Error:
     )
 
 
-def _encode(pipeline: tokenizers.Tokenizer, markup: str) -> Sequence[int]:
+def _utf8(markup: str) -> bytes:
     try:
-        markup.encode()
+        return markup.encode()
     except UnicodeEncodeError:
         raise InvalidArgumentError("the text holds a lone surrogate; send valid Unicode") from None
-    return array("I", pipeline.encode(markup, add_special_tokens=False).ids)

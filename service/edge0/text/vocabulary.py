@@ -1,14 +1,15 @@
-"""Builds a `tokenizers` pipeline from the metadata of a GGUF file."""
+"""Reads a tokenizer from a GGUF file's metadata: a `tokenizers` pipeline, and native tables."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
 import tokenizers
 from tokenizers import AddedToken, Regex, decoders, models, normalizers, pre_tokenizers
 
+from edge0 import native
 from edge0.errors import IncompatibleError
 
 SPACE_SYMBOL = "▁"  # SentencePiece's spelling of a space
@@ -65,87 +66,85 @@ _BPE_OPTIONS = (
     *("ignore_merges", "unk_token"),
 )
 
-# Bytes, as measured. The library has two hash tables of pieces and one of merges.
-_PIECE_SLOT, _MERGE_SLOT = 33, 17
-_PIECE_TEXT = 48
-# Reading the merges leaves gaps in Python's heap, which it cannot give back.
-_MERGE_GAP, _MOST_GAPS = 64, 8 << 20
-
-Merge = str | Sequence[str]  # two pieces; in a string, a space parts them
-
 
 @dataclass(frozen=True)
 class Vocabulary:
-    pipeline: tokenizers.Tokenizer
-    merge_count: int
-    other_pieces: Mapping[int, str] = field(default_factory=dict)  # repeats and padding, by id
+    pipeline: tokenizers.Tokenizer  # cuts text into words; it has no model and no added tokens yet
+    model: native.Bpe  # makes tokens of the words
+    added: dict[int, AddedToken]  # by token
     # SentencePiece puts a space before the text even if it has one; the pipeline would not.
     doubles_first_space: bool = False
 
-    @property
-    def memory_bytes(self) -> int:
-        pieces = self.pipeline.get_vocab_size(with_added_tokens=False)
-        one_way = _slots(pieces) * _PIECE_SLOT + pieces * _PIECE_TEXT
-        gaps = min(self.merge_count * _MERGE_GAP, _MOST_GAPS)
-        return int(2 * one_way + _slots(self.merge_count) * _MERGE_SLOT + gaps)
-
-
-def _slots(entries: int) -> int:
-    """A hash table doubles when it is seven eighths full."""
-    return 1 << (entries * 8 // 7).bit_length()
-
 
 def read_vocabulary(metadata: Mapping[str, Any]) -> Vocabulary:
+    """Large values may come packed: text as UTF-8, and lists of it as `native.Strings`."""
     if embedded := metadata.get("tokenizer.huggingface.json"):
-        return _published(json.loads(embedded))
+        return _published(embedded.encode() if isinstance(embedded, str) else embedded)
 
     kind = metadata["tokenizer.ggml.model"]
     if kind not in ("gpt2", "llama"):
         raise IncompatibleError(f"tokenizers of the kind {kind!r:.60} are not supported")
-    pieces = metadata["tokenizer.ggml.tokens"]
-    types = metadata.get("tokenizer.ggml.token_type") or [TokenType.NORMAL] * len(pieces)
-    ids: dict[str, int] = {}
-    others: dict[int, str] = {}
-    added = []
-    for token, (piece, type_) in enumerate(zip(pieces, types, strict=True)):
-        if type_ == TokenType.UNUSED:
-            others[token] = ""
-        elif ids.setdefault(piece, token) != token:
-            others[token] = piece
-        elif TokenType.UNKNOWN <= type_ <= TokenType.USER_DEFINED:
-            special = type_ != TokenType.USER_DEFINED
-            added.append(AddedToken(piece, special=special, normalized=False))
-    if kind == "gpt2":
-        vocabulary = _byte_level(metadata, ids)
-    else:
-        vocabulary = _sentencepiece(metadata, ids, {token.content for token in added})
-    vocabulary.pipeline.add_tokens(added)
-    return replace(vocabulary, other_pieces=others)
+    pieces, added = _listed_pieces(metadata)
+    return (_byte_level if kind == "gpt2" else _sentencepiece)(metadata, pieces, added)
 
 
-def _published(document: dict[str, Any]) -> Vocabulary:
-    """The model is built apart, since the library's reader makes several copies of it."""
-    model, added = document["model"], document.get("added_tokens", ())
-    if model.get("type", "BPE") != "BPE":
+def _listed_pieces(metadata: Mapping[str, Any]) -> tuple[native.Pieces, dict[int, AddedToken]]:
+    texts = _packed(metadata["tokenizer.ggml.tokens"])
+    types = metadata.get("tokenizer.ggml.token_type") or [TokenType.NORMAL] * len(texts)
+    if len(types) != len(texts):
+        raise ValueError(f"it has {len(texts)} tokens, but {len(types)} types")
+    unusual = {token: type_ for token, type_ in enumerate(types) if type_ > TokenType.NORMAL}
+    unused = [token for token, type_ in unusual.items() if type_ == TokenType.UNUSED]
+    pieces = native.Pieces(texts, unused)
+    added = {
+        token: AddedToken(text, special=type_ != TokenType.USER_DEFINED, normalized=False)
+        for token, type_ in unusual.items()
+        if type_ <= TokenType.USER_DEFINED and (text := texts[token]) and pieces.find(text) == token
+    }
+    return pieces, added
+
+
+def _packed(texts: native.Strings | list[str]) -> native.Strings:
+    return texts if isinstance(texts, native.Strings) else native.Strings(texts)
+
+
+def _published(text: bytes) -> Vocabulary:
+    document = native.TokenizerJson(text)
+    outline = json.loads(document.outline())
+    settings = outline["model"]
+    if settings.get("type", "BPE") != "BPE":
         raise IncompatibleError("only byte-level and SentencePiece BPE tokenizers work")
-    frame = document | {"model": {"type": "BPE", "vocab": {}, "merges": []}, "added_tokens": []}
+    frame = outline | {"model": {"type": "BPE", "vocab": {}, "merges": []}, "added_tokens": []}
     pipeline = tokenizers.Tokenizer.from_str(json.dumps(frame))
-    options = {name: model[name] for name in _BPE_OPTIONS if model.get(name) is not None}
-    pipeline.model = _model(model["vocab"], model["merges"], **options)
-    pipeline.add_tokens(
-        [AddedToken(**{key: token[key] for key in token.keys() - {"id"}}) for token in added]
-    )
-    return Vocabulary(pipeline, len(model["merges"]))
+    options = {name: settings[name] for name in _BPE_OPTIONS if settings.get(name) is not None}
+    model = document.bpe(native.BpeOptions(**options))
+    return Vocabulary(pipeline, model, _numbered(outline.get("added_tokens", ()), model.pieces))
 
 
-def _byte_level(metadata: Mapping[str, Any], ids: dict[str, int]) -> Vocabulary:
+def _numbered(entries: Iterable[dict[str, Any]], pieces: native.Pieces) -> dict[int, AddedToken]:
+    """Like the library, it ignores the ids in the file: a new text gets the next one."""
+    by_text = {entry["content"]: entry for entry in entries if entry["content"]}
+    added = {}
+    next_token = pieces.distinct
+    for text, entry in by_text.items():
+        known = pieces.find(text)
+        token = next_token if known is None else known
+        added[token] = AddedToken(**{key: entry[key] for key in entry.keys() - {"id"}})
+        next_token = max(next_token, token + 1)
+    return added
+
+
+def _byte_level(
+    metadata: Mapping[str, Any], pieces: native.Pieces, added: dict[int, AddedToken]
+) -> Vocabulary:
     name = metadata.get("tokenizer.ggml.pre")
     if name not in SPLITTINGS:
         known = ", ".join(sorted(SPLITTINGS))
         raise IncompatibleError(f"the pre-tokenizer {name!r:.60} is not one of {known}")
     splitting = SPLITTINGS[name]
-    merges = metadata.get("tokenizer.ggml.merges", ())
-    pipeline = tokenizers.Tokenizer(_model(ids, merges, ignore_merges=splitting.whole_words))
+    merges = _packed(metadata.get("tokenizer.ggml.merges", []))
+    options = native.BpeOptions(ignore_merges=splitting.whole_words)
+    pipeline = tokenizers.Tokenizer(models.BPE())
     if splitting.composes:
         pipeline.normalizer = normalizers.NFC()
     pipeline.pre_tokenizer = pre_tokenizers.Sequence(
@@ -155,44 +154,19 @@ def _byte_level(metadata: Mapping[str, Any], ids: dict[str, int]) -> Vocabulary:
         ]
     )
     pipeline.decoder = decoders.ByteLevel()
-    return Vocabulary(pipeline, len(merges))
+    return Vocabulary(pipeline, native.Bpe.from_merges(pieces, merges, options), added)
 
 
-def _sentencepiece(metadata: Mapping[str, Any], ids: dict[str, int], added: set[str]) -> Vocabulary:
-    # SentencePiece joins the neighbours that make the best-scored piece, which a list of every
-    # way to make each piece, best first, expresses as ordinary merges.
-    scores = metadata["tokenizer.ggml.scores"]
-    merges = [
-        (piece[:cut], piece[cut:])
-        for piece in sorted(ids, key=lambda piece: (-scores[ids[piece]], -len(piece)))
-        if piece not in added  # or callers' text could merge into a control token
-        for cut in range(len(piece) - 1, 0, -1)
-        if piece[:cut] in ids and piece[cut:] in ids
-    ]
-    pipeline = tokenizers.Tokenizer(_model(ids, merges, byte_fallback=True))
+def _sentencepiece(
+    metadata: Mapping[str, Any], pieces: native.Pieces, added: dict[int, AddedToken]
+) -> Vocabulary:
+    scores, options = metadata["tokenizer.ggml.scores"], native.BpeOptions(byte_fallback=True)
+    reserved = list(added)  # or callers' text could merge into a control token
+    model = native.Bpe.from_scores(pieces, scores, reserved, options)
     prefixed = bool(metadata.get("tokenizer.ggml.add_space_prefix", True))
     # A GGUF does not say whether text after a control token gets a space too, if it has none.
     # Models from before Mistral made a token of [INST] were trained with one.
-    scheme = "never" if not prefixed else "first" if "[INST]" in added else "always"
+    scheme = "never" if not prefixed else "first" if pieces.find("[INST]") in added else "always"
+    pipeline = tokenizers.Tokenizer(models.BPE())
     pipeline.pre_tokenizer = pre_tokenizers.Metaspace(SPACE_SYMBOL, scheme, split=False)
-    return Vocabulary(pipeline, len(merges), doubles_first_space=prefixed)
-
-
-def _model(ids: dict[str, int], merges: Sequence[Merge], **options: Any) -> models.BPE:
-    # The library's cache of words saves no time, and can take 70 MiB on every thread.
-    pairs: Any = _Pairs(merges)
-    return models.BPE(ids, pairs, cache_capacity=0, **options)
-
-
-class _Pairs:
-    """Merges as the sequence of tuples that the library reads, made one at a time."""
-
-    def __init__(self, merges: Sequence[Merge]) -> None:
-        self._merges = merges
-
-    def __getitem__(self, index: int) -> tuple[str, ...]:
-        merge = self._merges[index]
-        return tuple(merge.split(" ") if isinstance(merge, str) else merge)
-
-    def __len__(self) -> int:
-        return len(self._merges)
+    return Vocabulary(pipeline, model, added, doubles_first_space=prefixed)

@@ -1,0 +1,129 @@
+#include "text/bpe.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <queue>
+
+namespace edge0 {
+namespace {
+
+// A word's tokens as a linked list, with a queue of the neighbours that could join.
+class Word {
+ public:
+  // Works in place. A token that has joined its left neighbour becomes kAbsent.
+  Word(const Merges& merges, uint32_t* tokens, uint32_t count)
+      : merges_(merges), tokens_(tokens), links_(count) {
+    // Each merge takes one candidate and adds at most two, so the queue never moves.
+    std::vector<Candidate> room;
+    room.reserve(2 * size_t{count});
+    queue_ = Queue({}, std::move(room));
+    for (uint32_t at = 0; at < count; ++at) {
+      links_[at] = {at == 0 ? kAbsent : at - 1, at + 1 == count ? kAbsent : at + 1};
+      offer(at);
+    }
+  }
+
+  void merge_all() {
+    while (!queue_.empty()) {
+      const auto [rank, left] = queue_.top();
+      queue_.pop();
+      const Merge& merge = merges_[rank];
+      const uint32_t right = links_[left].next;
+      const bool still_there =
+          tokens_[left] == merge.left && right != kAbsent && tokens_[right] == merge.right;
+      if (still_there) join(left, right, merge.result);
+    }
+  }
+
+ private:
+  struct Links {
+    uint32_t previous, next;
+  };
+  using Candidate = std::pair<uint32_t, uint32_t>;  // a merge's rank, and where its left token is
+  using Queue = std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>>;
+
+  void join(uint32_t left, uint32_t right, uint32_t result) {
+    tokens_[left] = result;
+    tokens_[right] = kAbsent;
+    const uint32_t after = links_[right].next;
+    links_[left].next = after;
+    if (after != kAbsent) links_[after].previous = left;
+    offer(links_[left].previous);
+    offer(left);
+  }
+
+  void offer(uint32_t left) {
+    if (left == kAbsent || links_[left].next == kAbsent) return;
+    const uint32_t rank = merges_.rank(tokens_[left], tokens_[links_[left].next]);
+    if (rank != kAbsent) queue_.emplace(rank, left);
+  }
+
+  const Merges& merges_;
+  uint32_t* tokens_;
+  std::vector<Links> links_;
+  Queue queue_;
+};
+
+}  // namespace
+
+Bpe::Bpe(std::shared_ptr<const Pieces> pieces, Merges merges, BpeOptions options)
+    : pieces_(std::move(pieces)),
+      merges_(std::move(merges)),
+      options_(std::move(options)),
+      unknown_(options_.unk_token ? pieces_->find(*options_.unk_token) : kAbsent) {
+  for (unsigned byte = 0; byte < byte_tokens_.size(); ++byte) {
+    char text[sizeof "<0x00>"];
+    std::snprintf(text, sizeof text, "<0x%02X>", byte);
+    byte_tokens_[byte] = options_.byte_fallback ? pieces_->find(text) : kAbsent;
+  }
+}
+
+void Bpe::encode(std::string_view word, std::vector<uint32_t>& tokens) const {
+  if (word.empty()) return;
+  if (const uint32_t whole = options_.ignore_merges ? pieces_->find(word) : kAbsent;
+      whole != kAbsent) {
+    tokens.push_back(whole);
+    return;
+  }
+  const size_t start = tokens.size();
+  spell(word, tokens);
+  const size_t count = tokens.size() - start;
+  require(count < kAbsent, Category::kInvalidArgument, "a word is too long to tokenize");
+  if (count < 2) return;
+  Word(merges_, tokens.data() + start, count).merge_all();
+  tokens.erase(std::remove(tokens.begin() + start, tokens.end(), kAbsent), tokens.end());
+}
+
+// Appends the tokens of the word's characters.
+void Bpe::spell(std::string_view word, std::vector<uint32_t>& tokens) const {
+  // As in `tokenizers`, the unknown token waits for the next character that has a piece.
+  bool owes_unknown = false;
+  std::string character;
+  for (size_t start = 0, end = 1; start < word.size(); start = end++) {
+    while (end < word.size() && !begins_character(word[end])) ++end;
+    character.clear();
+    if (start > 0) character += options_.continuing_subword_prefix;
+    character += word.substr(start, end - start);
+    if (end == word.size()) character += options_.end_of_word_suffix;
+
+    if (const uint32_t token = pieces_->find(character); token != kAbsent) {
+      if (owes_unknown) tokens.push_back(unknown_);
+      owes_unknown = false;
+      tokens.push_back(token);
+    } else if (!spell_as_bytes(character, tokens) && unknown_ != kAbsent) {
+      if (owes_unknown && !options_.fuse_unk) tokens.push_back(unknown_);
+      owes_unknown = true;
+    }
+  }
+  if (owes_unknown) tokens.push_back(unknown_);
+}
+
+bool Bpe::spell_as_bytes(std::string_view character, std::vector<uint32_t>& tokens) const {
+  for (const unsigned char byte : character) {
+    if (byte_tokens_[byte] == kAbsent) return false;
+  }
+  for (const unsigned char byte : character) tokens.push_back(byte_tokens_[byte]);
+  return true;
+}
+
+}  // namespace edge0

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+
+#include "text/merges.h"
+
+namespace edge0 {
+
+// Named as in a tokenizer.json.
+struct BpeOptions {
+  bool byte_fallback = false;            // a character with no piece is spelled as <0xC3><0xA9>
+  bool fuse_unk = false;                 // neighbouring unknown characters make one token
+  bool ignore_merges = false;            // a word that is a piece skips the merges
+  std::optional<std::string> unk_token;  // without one, unknown characters are dropped
+  std::string continuing_subword_prefix;
+  std::string end_of_word_suffix;
+};
+
+// Byte-pair encoding of single words. Safe to use from several threads.
+class Bpe {
+ public:
+  Bpe(std::shared_ptr<const Pieces> pieces, Merges merges, BpeOptions options);
+
+  // Appends the word's tokens, in O(n log n) time and at most 28 bytes for each of its n symbols.
+  void encode(std::string_view word, std::vector<uint32_t>& tokens) const;
+
+  const std::shared_ptr<const Pieces>& pieces() const { return pieces_; }
+  size_t memory_bytes() const { return pieces_->memory_bytes() + merges_.memory_bytes(); }
+
+ private:
+  void spell(std::string_view word, std::vector<uint32_t>& tokens) const;
+  bool spell_as_bytes(std::string_view character, std::vector<uint32_t>& tokens) const;
+
+  std::shared_ptr<const Pieces> pieces_;
+  Merges merges_;
+  BpeOptions options_;
+  uint32_t unknown_;
+  std::array<uint32_t, 256> byte_tokens_;
+};
+
+}  // namespace edge0

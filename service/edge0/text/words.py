@@ -1,0 +1,156 @@
+"""Cuts markup into words with the `tokenizers` library, a little at a time.
+
+The library finds added tokens, normalizes and pre-tokenizes. It needs some 200 bytes for each byte
+that it is given, so it never sees more than `_MOST_AT_ONCE` characters.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import tokenizers
+from tokenizers import AddedToken, Regex, models, normalizers
+
+from edge0.text.vocabulary import SPACE_SYMBOL, Vocabulary
+
+MARK = "¤"  # printable, so that it passes through a template's `string` and `tojson` as it is
+
+_LATEST_CUT = 2048
+_MOST_AT_ONCE = _LATEST_CUT + 256  # what follows a cut shows that it breaks no word or added token
+_INSIDE_WORD = 16  # characters from a word's end, where a pattern may read them another way
+
+Word = str | int  # as the vocabulary spells it, or an added token
+
+
+class _Span(NamedTuple):
+    word: Word
+    start: int
+    end: int
+
+
+class _Head(NamedTuple):
+    """The words of the first `length` characters."""
+
+    length: int
+    words: list[Word]
+    unfinished: str = ""  # the start of one more, which goes on
+
+
+class WordSplitter:
+    def __init__(self, vocabulary: Vocabulary, controls: Iterable[int], openers: Iterable[str]):
+        """Takes over the vocabulary's pipeline. It drops the marks that follow `openers`."""
+        self._pipeline = pipeline = vocabulary.pipeline
+        self._doubles_first_space = vocabulary.doubles_first_space
+        pipeline.model = _keeper_of_words()
+        pipeline.post_processor = None
+        pipeline.no_truncation()
+        pipeline.no_padding()
+
+        # Tokens that are not "normalized" are looked for before the normalizer drops the marks.
+        added = vocabulary.added | {token: _raw(vocabulary.added[token]) for token in controls}
+        pipeline.add_tokens(list(added.values()))
+        self._added = {pipeline.token_to_id(entry.content): token for token, entry in added.items()}
+        after_opener = f"(?<=[{''.join(map(re.escape, openers))}])"
+        steps = [normalizers.Replace(Regex(after_opener + MARK), "")]
+        if pipeline.normalizer is not None:
+            steps.append(pipeline.normalizer)
+        pipeline.normalizer = normalizers.Sequence(steps)
+
+        # SentencePiece puts a space before the text. Text that continues other text is therefore
+        # read behind a digit, which is then dropped with that space.
+        spelled = "".join(pipeline.encode("0").tokens)
+        self._lead, self._lead_length = ("0", len(spelled)) if len(spelled) > 1 else ("", 0)
+
+    def split(self, markup: str, continues: bool) -> Iterator[list[Word]]:
+        """The words, in batches. `continues` says that other text comes before."""
+        start, unfinished = 0, ""
+        while len(markup) - start > _MOST_AT_ONCE:
+            head = self._head(markup[start : start + _MOST_AT_ONCE], continues)
+            if head.words:
+                yield _completed(unfinished, head.words)
+                unfinished = ""
+            unfinished += head.unfinished
+            start, continues = start + head.length, True
+        words, _ = self._read(markup[start:], continues)
+        yield _completed(unfinished, words)
+
+    def _head(self, markup: str, continues: bool) -> _Head:
+        """Ends between two words if it can, since a pattern starts afresh there."""
+        spans = self._spans(markup, continues)
+        early = [span for span in spans if span.start <= _LATEST_CUT]
+        words = [span.word for span in early]
+        # The very last word is cut short, and the whole of it might join the one before.
+        for index in reversed(range(1, min(len(early), len(spans) - 1))):
+            if _can_part(markup, spans[index - 1], spans[index]):
+                return _Head(spans[index].start, words[:index])
+        if not early:
+            return _Head(_LATEST_CUT, [])
+
+        word, start, end = early[-1]
+        inside = range(min(end, _LATEST_CUT) - _INSIDE_WORD, start, -1)
+        if isinstance(word, int) or not inside:
+            return _Head(max(end, 1), words)
+        cut = next((at for at in inside if _can_cut(markup, at)), inside[0])
+        rest, _ = self._read(markup[cut:end], continues=True)
+        rest_length = sum(len(part) for part in rest if isinstance(part, str))
+        return _Head(cut, words[:-1], word[: len(word) - rest_length])
+
+    def _spans(self, markup: str, continues: bool) -> list[_Span]:
+        words, encoding = self._read(markup, continues)
+        shift = len(self._prefix(markup, continues))
+        return [
+            _Span(word, max(start - shift, 0), end - shift)
+            for word, (start, end) in zip(words, encoding.offsets, strict=True)
+            if word != ""
+        ]
+
+    def _read(self, markup: str, continues: bool) -> tuple[list[Word], tokenizers.Encoding]:
+        """Of the words that held the lead, the rest stays, though it may be empty."""
+        encoding = self._pipeline.encode(self._prefix(markup, continues) + markup)
+        texts = encoding.tokens
+        to_drop = self._lead_length if continues else 0
+        for index, text in enumerate(texts[:to_drop]):
+            texts[index] = text[to_drop:]
+            to_drop = max(to_drop - len(text), 0)
+        return list(map(self._added.get, encoding.ids, texts)), encoding
+
+    def _prefix(self, markup: str, continues: bool) -> str:
+        if continues:
+            return self._lead
+        return " " if self._doubles_first_space and markup.startswith((" ", SPACE_SYMBOL)) else ""
+
+
+def _keeper_of_words() -> models.Model:
+    """A Unigram model that knows nothing gives each word whole, as the text of one token."""
+    model = models.Unigram([("", 0.0)], unk_id=0, byte_fallback=False)
+    model._resize_cache(0)  # it would keep callers' words
+    return model
+
+
+def _raw(added: AddedToken) -> AddedToken:
+    if not added.normalized:
+        return added
+    return AddedToken(added.content, lstrip=added.lstrip, rstrip=added.rstrip, normalized=False)
+
+
+def _completed(unfinished: str, words: list[Word]) -> list[Word]:
+    if not unfinished:
+        return words
+    first, *others = [word for word in words if word != ""] or [""]
+    return [unfinished + first, *others] if isinstance(first, str) else [unfinished, first, *others]
+
+
+def _can_part(markup: str, before: _Span, after: _Span) -> bool:
+    # A word that follows an added token may get a space, which text that continues does not.
+    begins_text = isinstance(before.word, int) and isinstance(after.word, str)
+    return not begins_text and 0 < before.end <= after.start and _can_cut(markup, after.start)
+
+
+def _can_cut(markup: str, at: int) -> bool:
+    """Whether the two sides are normalized apart as they would be together."""
+    before, after = markup[max(at - 2, 0) : at], markup[at]
+    if after == MARK:
+        return before.endswith(MARK)
+    composes = not unicodedata.normalize("NFC", before + after).endswith(after)
+    return not composes and not unicodedata.combining(after)
