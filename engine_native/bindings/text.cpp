@@ -102,8 +102,8 @@ void bind_text(py::module_& module) {
       .def("find", find, "text"_a)
       .def_property_readonly("distinct", &Pieces::distinct);
   py::class_<BpeOptions>(module, "BpeOptions")
-      .def(py::init<bool, bool, bool, std::optional<std::string>, std::string, std::string>(),
-           py::kw_only(), "byte_fallback"_a = false, "fuse_unk"_a = false,
+      .def(py::init<bool, bool, bool, bool, std::optional<std::string>, std::string, std::string>(),
+           py::kw_only(), "byte_level"_a = false, "byte_fallback"_a = false, "fuse_unk"_a = false,
            "ignore_merges"_a = false, "unk_token"_a = py::none(),
            "continuing_subword_prefix"_a = "", "end_of_word_suffix"_a = "");
   py::class_<Bpe>(module, "Bpe")

@@ -4,6 +4,8 @@
 #include <cstdio>
 #include <queue>
 
+#include "text/utf8.h"
+
 namespace edge0 {
 namespace {
 
@@ -64,6 +66,23 @@ class Word {
   Queue queue_;
 };
 
+// The code point that stands for each byte: its own if that prints, or else the next from U+0100.
+constexpr std::array<uint16_t, 256> kByteCharacters = [] {
+  std::array<uint16_t, 256> characters{};
+  uint16_t substitute = 0x100;
+  for (uint16_t byte = 0; byte < characters.size(); ++byte) {
+    const bool prints = (byte > 0x20 && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
+    characters[byte] = prints ? byte : substitute++;
+  }
+  return characters;
+}();
+
+std::string spell_bytes(std::string_view word) {
+  std::string spelled;
+  for (const unsigned char byte : word) append_utf8(kByteCharacters[byte], spelled);
+  return spelled;
+}
+
 }  // namespace
 
 Bpe::Bpe(std::shared_ptr<const Pieces> pieces, Merges merges, BpeOptions options)
@@ -80,13 +99,17 @@ Bpe::Bpe(std::shared_ptr<const Pieces> pieces, Merges merges, BpeOptions options
 
 void Bpe::encode(std::string_view word, std::vector<uint32_t>& tokens) const {
   if (word.empty()) return;
+  encode_spelled(options_.byte_level ? spell_bytes(word) : word, tokens);
+}
+
+void Bpe::encode_spelled(std::string_view word, std::vector<uint32_t>& tokens) const {
   if (const uint32_t whole = options_.ignore_merges ? pieces_->find(word) : kAbsent;
       whole != kAbsent) {
     tokens.push_back(whole);
     return;
   }
   const size_t start = tokens.size();
-  spell(word, tokens);
+  split_characters(word, tokens);
   const size_t count = tokens.size() - start;
   require(count < kAbsent, Category::kInvalidArgument, "a word is too long to tokenize");
   if (count < 2) return;
@@ -95,7 +118,7 @@ void Bpe::encode(std::string_view word, std::vector<uint32_t>& tokens) const {
 }
 
 // Appends the tokens of the word's characters.
-void Bpe::spell(std::string_view word, std::vector<uint32_t>& tokens) const {
+void Bpe::split_characters(std::string_view word, std::vector<uint32_t>& tokens) const {
   // As in `tokenizers`, the unknown token waits for the next character that has a piece.
   bool owes_unknown = false;
   std::string character;
@@ -110,7 +133,7 @@ void Bpe::spell(std::string_view word, std::vector<uint32_t>& tokens) const {
       if (owes_unknown) tokens.push_back(unknown_);
       owes_unknown = false;
       tokens.push_back(token);
-    } else if (!spell_as_bytes(character, tokens) && unknown_ != kAbsent) {
+    } else if (!fall_back_to_bytes(character, tokens) && unknown_ != kAbsent) {
       if (owes_unknown && !options_.fuse_unk) tokens.push_back(unknown_);
       owes_unknown = true;
     }
@@ -118,7 +141,7 @@ void Bpe::spell(std::string_view word, std::vector<uint32_t>& tokens) const {
   if (owes_unknown) tokens.push_back(unknown_);
 }
 
-bool Bpe::spell_as_bytes(std::string_view character, std::vector<uint32_t>& tokens) const {
+bool Bpe::fall_back_to_bytes(std::string_view character, std::vector<uint32_t>& tokens) const {
   for (const unsigned char byte : character) {
     if (byte_tokens_[byte] == kAbsent) return false;
   }

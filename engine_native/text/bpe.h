@@ -8,11 +8,12 @@
 
 namespace edge0 {
 
-// Named as in a tokenizer.json.
+// All but the first are named as in a tokenizer.json.
 struct BpeOptions {
-  bool byte_fallback = false;            // a character with no piece is spelled as <0xC3><0xA9>
-  bool fuse_unk = false;                 // neighbouring unknown characters make one token
-  bool ignore_merges = false;            // a word that is a piece skips the merges
+  bool byte_level = false;     // pieces spell each byte of a word as one printing character
+  bool byte_fallback = false;  // a character with no piece is spelled as <0xC3><0xA9>
+  bool fuse_unk = false;       // neighbouring unknown characters make one token
+  bool ignore_merges = false;  // a word that is a piece skips the merges
   std::optional<std::string> unk_token;  // without one, unknown characters are dropped
   std::string continuing_subword_prefix;
   std::string end_of_word_suffix;
@@ -23,15 +24,16 @@ class Bpe {
  public:
   Bpe(std::shared_ptr<const Pieces> pieces, Merges merges, BpeOptions options);
 
-  // Appends the word's tokens, in O(n log n) time and at most 28 bytes for each of its n symbols.
+  // Appends the word's tokens, in O(n log n) time and O(n) memory.
   void encode(std::string_view word, std::vector<uint32_t>& tokens) const;
 
   const std::shared_ptr<const Pieces>& pieces() const { return pieces_; }
   size_t memory_bytes() const { return pieces_->memory_bytes() + merges_.memory_bytes(); }
 
  private:
-  void spell(std::string_view word, std::vector<uint32_t>& tokens) const;
-  bool spell_as_bytes(std::string_view character, std::vector<uint32_t>& tokens) const;
+  void encode_spelled(std::string_view word, std::vector<uint32_t>& tokens) const;
+  void split_characters(std::string_view word, std::vector<uint32_t>& tokens) const;
+  bool fall_back_to_bytes(std::string_view character, std::vector<uint32_t>& tokens) const;
 
   std::shared_ptr<const Pieces> pieces_;
   Merges merges_;

@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "text/pieces.h"
+#include "text/utf8.h"
 
 namespace edge0 {
 namespace {
@@ -14,15 +15,6 @@ bool is_surrogate(uint32_t unit, uint32_t kind) {
 }
 
 bool is_space(char c) { return c == ' ' || c == '\n' || c == '\r' || c == '\t'; }
-
-void append_utf8(uint32_t code, std::string& text) {
-  constexpr uint8_t kFirstByte[] = {0x00, 0xC0, 0xE0, 0xF0};
-  const int more_bytes = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-  text += static_cast<char>(kFirstByte[more_bytes] | code >> 6 * more_bytes);
-  for (int left = more_bytes - 1; left >= 0; --left) {
-    text += static_cast<char>(0x80 | (code >> 6 * left & 0x3F));
-  }
-}
 
 }  // namespace
 

@@ -38,7 +38,4 @@ class Strings {
   std::vector<uint32_t> ends_;
 };
 
-// Whether a byte of UTF-8 is the first of its character.
-inline bool begins_character(char byte) { return (byte & 0xC0) != 0x80; }
-
 }  // namespace edge0

@@ -148,11 +148,12 @@ class Pieces:
 
 @final
 class BpeOptions:
-    """Named as in a tokenizer.json."""
+    """All but the first are named as in a tokenizer.json."""
 
     def __init__(
         self,
         *,
+        byte_level: bool = False,  # pieces spell each byte of a word as one printing character
         byte_fallback: bool = False,
         fuse_unk: bool = False,
         ignore_merges: bool = False,

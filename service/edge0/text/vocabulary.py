@@ -115,10 +115,22 @@ def _published(text: bytes) -> Vocabulary:
     if settings.get("type", "BPE") != "BPE":
         raise IncompatibleError("only byte-level and SentencePiece BPE tokenizers work")
     frame = outline | {"model": {"type": "BPE", "vocab": {}, "merges": []}, "added_tokens": []}
+    steps, byte_level = _less_byte_spelling(outline.get("pre_tokenizer"))
+    frame["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": steps}
     pipeline = tokenizers.Tokenizer.from_str(json.dumps(frame))
     options = {name: settings[name] for name in _BPE_OPTIONS if settings.get(name) is not None}
-    model = document.bpe(native.BpeOptions(**options))
+    model = document.bpe(native.BpeOptions(byte_level=byte_level, **options))
     return Vocabulary(pipeline, model, _numbered(outline.get("added_tokens", ()), model.pieces))
+
+
+def _less_byte_spelling(pre_tokenizer: dict[str, Any] | None) -> tuple[list[Any], bool]:
+    """Its steps, and whether they leave it to the model to spell bytes, which it does faster."""
+    steps = pre_tokenizer.get("pretokenizers", [pre_tokenizer]) if pre_tokenizer else []
+    if not steps or steps[-1]["type"] != "ByteLevel" or steps[-1]["add_prefix_space"]:
+        return steps, False
+    *others, last = steps
+    split = {"type": "Split", "pattern": {"Regex": _GPT2}, "behavior": "Isolated", "invert": False}
+    return [*others, split] if last.get("use_regex", True) else others, True
 
 
 def _numbered(entries: Iterable[dict[str, Any]], pieces: native.Pieces) -> dict[int, AddedToken]:
@@ -143,15 +155,12 @@ def _byte_level(
         raise IncompatibleError(f"the pre-tokenizer {name!r:.60} is not one of {known}")
     splitting = SPLITTINGS[name]
     merges = _packed(metadata.get("tokenizer.ggml.merges", []))
-    options = native.BpeOptions(ignore_merges=splitting.whole_words)
+    options = native.BpeOptions(byte_level=True, ignore_merges=splitting.whole_words)
     pipeline = tokenizers.Tokenizer(models.BPE())
     if splitting.composes:
         pipeline.normalizer = normalizers.NFC()
     pipeline.pre_tokenizer = pre_tokenizers.Sequence(
-        [
-            *(pre_tokenizers.Split(Regex(pattern), "isolated") for pattern in splitting.patterns),
-            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
-        ]
+        [pre_tokenizers.Split(Regex(pattern), "isolated") for pattern in splitting.patterns]
     )
     pipeline.decoder = decoders.ByteLevel()
     return Vocabulary(pipeline, native.Bpe.from_merges(pieces, merges, options), added)

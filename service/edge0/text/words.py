@@ -6,6 +6,7 @@ that it is given, so it never sees more than `_MOST_AT_ONCE` characters.
 
 import re
 import unicodedata
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -20,13 +21,26 @@ _LATEST_CUT = 2048
 _MOST_AT_ONCE = _LATEST_CUT + 256  # what follows a cut shows that it breaks no word or added token
 _INSIDE_WORD = 16  # characters from a word's end, where a pattern may read them another way
 
-Word = str | int  # as the vocabulary spells it, or an added token
+Word = str | int  # normalized text, or an added token
 
 
 class _Span(NamedTuple):
     word: Word
     start: int
     end: int
+
+
+class _Reading(NamedTuple):
+    """Words, and where they are in the markup. That is looked up for few of them."""
+
+    words: list[Word]
+    encoding: tokenizers.Encoding
+    dropped_words: int  # of the prefix
+    prefix_length: int
+
+    def span(self, index: int) -> _Span:
+        start, end = self.encoding.token_to_chars(self.dropped_words + index) or (0, 0)
+        return _Span(self.words[index], start - self.prefix_length, end - self.prefix_length)
 
 
 class _Head(NamedTuple):
@@ -72,48 +86,38 @@ class WordSplitter:
                 unfinished = ""
             unfinished += head.unfinished
             start, continues = start + head.length, True
-        words, _ = self._read(markup[start:], continues)
-        yield _completed(unfinished, words)
+        yield _completed(unfinished, self._read(markup[start:], continues).words)
 
     def _head(self, markup: str, continues: bool) -> _Head:
         """Ends between two words if it can, since a pattern starts afresh there."""
-        spans = self._spans(markup, continues)
-        early = [span for span in spans if span.start <= _LATEST_CUT]
-        words = [span.word for span in early]
+        reading = self._read(markup, continues)
+        words, span = reading.words, reading.span
+        early = bisect_right(range(len(words)), _LATEST_CUT, key=lambda index: span(index).start)
         # The very last word is cut short, and the whole of it might join the one before.
-        for index in reversed(range(1, min(len(early), len(spans) - 1))):
-            if _can_part(markup, spans[index - 1], spans[index]):
-                return _Head(spans[index].start, words[:index])
+        for index in reversed(range(1, min(early, len(words) - 1))):
+            if _can_part(markup, span(index - 1), span(index)):
+                return _Head(span(index).start, words[:index])
         if not early:
             return _Head(_LATEST_CUT, [])
 
-        word, start, end = early[-1]
-        inside = range(min(end, _LATEST_CUT) - _INSIDE_WORD, start, -1)
+        word, start, end = span(early - 1)
+        # A word's own end leaves out the accents that NFC joined to its last letter.
+        next_start = span(early).start if early < len(words) else len(markup)
+        inside = range(min(end, _LATEST_CUT) - _INSIDE_WORD, max(start, 0), -1)
         if isinstance(word, int) or not inside:
-            return _Head(max(end, 1), words)
+            return _Head(next_start, words[:early])
         cut = next((at for at in inside if _can_cut(markup, at)), inside[0])
-        rest, _ = self._read(markup[cut:end], continues=True)
+        rest = self._read(markup[cut:next_start], continues=True).words
         rest_length = sum(len(part) for part in rest if isinstance(part, str))
-        return _Head(cut, words[:-1], word[: len(word) - rest_length])
+        return _Head(cut, words[: early - 1], word[: len(word) - rest_length])
 
-    def _spans(self, markup: str, continues: bool) -> list[_Span]:
-        words, encoding = self._read(markup, continues)
-        shift = len(self._prefix(markup, continues))
-        return [
-            _Span(word, max(start - shift, 0), end - shift)
-            for word, (start, end) in zip(words, encoding.offsets, strict=True)
-            if word != ""
-        ]
-
-    def _read(self, markup: str, continues: bool) -> tuple[list[Word], tokenizers.Encoding]:
-        """Of the words that held the lead, the rest stays, though it may be empty."""
-        encoding = self._pipeline.encode(self._prefix(markup, continues) + markup)
+    def _read(self, markup: str, continues: bool) -> _Reading:
+        prefix = self._prefix(markup, continues)
+        encoding = self._pipeline.encode(prefix + markup)
         texts = encoding.tokens
-        to_drop = self._lead_length if continues else 0
-        for index, text in enumerate(texts[:to_drop]):
-            texts[index] = text[to_drop:]
-            to_drop = max(to_drop - len(text), 0)
-        return list(map(self._added.get, encoding.ids, texts)), encoding
+        dropped = _drop_characters(texts, self._lead_length if continues else 0)
+        words: list[Word] = list(map(self._added.get, encoding.ids[dropped:], texts))
+        return _Reading(words, encoding, dropped, len(prefix))
 
     def _prefix(self, markup: str, continues: bool) -> str:
         if continues:
@@ -134,11 +138,21 @@ def _raw(added: AddedToken) -> AddedToken:
     return AddedToken(added.content, lstrip=added.lstrip, rstrip=added.rstrip, normalized=False)
 
 
+def _drop_characters(texts: list[str], count: int) -> int:
+    """Takes them off the front, and returns how many whole texts went."""
+    dropped = 0
+    while texts and len(texts[0]) <= count:
+        count -= len(texts.pop(0))
+        dropped += 1
+    if texts:
+        texts[0] = texts[0][count:]
+    return dropped
+
+
 def _completed(unfinished: str, words: list[Word]) -> list[Word]:
-    if not unfinished:
-        return words
-    first, *others = [word for word in words if word != ""] or [""]
-    return [unfinished + first, *others] if isinstance(first, str) else [unfinished, first, *others]
+    if words and isinstance(words[0], str):
+        return [unfinished + words[0], *words[1:]]
+    return [unfinished, *words]
 
 
 def _can_part(markup: str, before: _Span, after: _Span) -> bool:
