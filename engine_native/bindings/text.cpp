@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "bindings/bindings.h"
 #include "text/tokenizer_json.h"
@@ -71,19 +72,14 @@ py::bytes encode(const Bpe& bpe, const py::sequence& words) {
 py::list token_list(const py::buffer& buffer) {
   constexpr size_t kMostShared = 1 << 18;
   const Items<const uint32_t> tokens(buffer);
-  // The latest int of each remainder. A text with many tokens has a place for each of a vocabulary.
-  std::vector<std::pair<uint32_t, py::handle>> latest(std::min(tokens.size(), kMostShared));
+  // Where each remainder last was. A long text has a place for every token of a vocabulary.
+  std::vector<uint32_t> latest(std::min(tokens.size(), kMostShared));
   py::list list(tokens.size());
-  for (size_t i = 0; i < tokens.size(); ++i) {
-    const uint32_t token = tokens.data()[i];
-    auto& [value, number] = latest[token % latest.size()];
-    if (number && value == token) {
-      list[i] = number;
-    } else {
-      const py::int_ fresh(token);
-      list[i] = number = fresh;  // the list keeps it alive
-      value = token;
-    }
+  for (size_t at = 0; at < tokens.size(); ++at) {
+    const uint32_t token = tokens.data()[at];
+    const size_t earlier = std::exchange(latest[token % latest.size()], at);
+    const bool repeats = earlier < at && tokens.data()[earlier] == token;
+    list[at] = repeats ? py::object(list[earlier]) : py::cast(token);
   }
   return list;
 }

@@ -9,11 +9,11 @@
 namespace edge0 {
 namespace {
 
-// A word's tokens as a linked list, with a queue of the neighbours that could join.
-class Word {
+// A run of tokens as a linked list, with a queue of the neighbours that could join.
+class Run {
  public:
   // Works in place. A token that has joined its left neighbour becomes kAbsent.
-  Word(const Merges& merges, uint32_t* tokens, uint32_t count)
+  Run(const Merges& merges, uint32_t* tokens, uint32_t count)
       : merges_(merges), tokens_(tokens), links_(count) {
     // Each merge takes one candidate and adds at most two, so the queue never moves.
     std::vector<Candidate> room;
@@ -27,7 +27,7 @@ class Word {
 
   void merge_all() {
     while (!queue_.empty()) {
-      const auto [rank, left] = queue_.top();
+      const uint32_t rank = queue_.top() >> 32, left = queue_.top() & UINT32_MAX;
       queue_.pop();
       const Merge& merge = merges_[rank];
       const uint32_t right = links_[left].next;
@@ -41,7 +41,7 @@ class Word {
   struct Links {
     uint32_t previous, next;
   };
-  using Candidate = std::pair<uint32_t, uint32_t>;  // a merge's rank, and where its left token is
+  using Candidate = uint64_t;  // a merge's rank above its left token's position, to sort by both
   using Queue = std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>>;
 
   void join(uint32_t left, uint32_t right, uint32_t result) {
@@ -57,7 +57,7 @@ class Word {
   void offer(uint32_t left) {
     if (left == kAbsent || links_[left].next == kAbsent) return;
     const uint32_t rank = merges_.rank(tokens_[left], tokens_[links_[left].next]);
-    if (rank != kAbsent) queue_.emplace(rank, left);
+    if (rank != kAbsent) queue_.push(Candidate{rank} << 32 | left);
   }
 
   const Merges& merges_;
@@ -110,11 +110,17 @@ void Bpe::encode_spelled(std::string_view word, std::vector<uint32_t>& tokens) c
   }
   const size_t start = tokens.size();
   split_characters(word, tokens);
-  const size_t count = tokens.size() - start;
-  require(count < kAbsent, Category::kInvalidArgument, "a word is too long to tokenize");
-  if (count < 2) return;
-  Word(merges_, tokens.data() + start, count).merge_all();
+  require(tokens.size() < kAbsent, Category::kInvalidArgument, "a text is too long to tokenize");
+  // SentencePiece's words are whole sentences. Short runs that cannot affect each other are faster.
+  for (size_t first = start, end = start + 1; first < tokens.size(); first = end++) {
+    while (end < tokens.size() && may_join(tokens[end - 1], tokens[end])) ++end;
+    if (end - first > 1) Run(merges_, tokens.data() + first, end - first).merge_all();
+  }
   tokens.erase(std::remove(tokens.begin() + start, tokens.end(), kAbsent), tokens.end());
+}
+
+bool Bpe::may_join(uint32_t left, uint32_t right) const {
+  return merges_.may_join((*pieces_)[left], (*pieces_)[right]);
 }
 
 // Appends the tokens of the word's characters.

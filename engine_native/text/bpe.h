@@ -32,6 +32,7 @@ class Bpe {
 
  private:
   void encode_spelled(std::string_view word, std::vector<uint32_t>& tokens) const;
+  bool may_join(uint32_t left, uint32_t right) const;
   void split_characters(std::string_view word, std::vector<uint32_t>& tokens) const;
   bool fall_back_to_bytes(std::string_view character, std::vector<uint32_t>& tokens) const;
 

@@ -23,6 +23,11 @@ auto has_pair(const std::vector<Merge>& by_rank, uint32_t left, uint32_t right) 
   };
 }
 
+size_t seam(std::string_view left, std::string_view right) {
+  const uint8_t last = left.empty() ? 0 : left.back(), first = right.empty() ? 0 : right.front();
+  return last << 8 | first;
+}
+
 uint32_t token_of(const Pieces& pieces, std::string_view text) {
   const uint32_t token = pieces.find(text);
   require_of_tokenizer(token != kAbsent, "a merge needs '", text.substr(0, 60),
@@ -32,8 +37,9 @@ uint32_t token_of(const Pieces& pieces, std::string_view text) {
 
 Merge merge_of(const Pieces& pieces, std::string_view left, std::string_view right,
                std::string_view prefix) {
+  require_of_tokenizer(!left.empty() && right.size() > prefix.size(), "a merge has an empty half");
   std::string joined(left);
-  joined += right.substr(std::min(prefix.size(), right.size()));
+  joined += right.substr(prefix.size());
   return {token_of(pieces, left), token_of(pieces, right), token_of(pieces, joined)};
 }
 
@@ -73,7 +79,7 @@ Merges Merges::from_lines(const Pieces& pieces, const Strings& lines, std::strin
                          " is not two pieces");
     merges[rank] = merge_of(pieces, line.substr(0, space), line.substr(space + 1), prefix);
   }
-  return Merges(std::move(merges));
+  return Merges(pieces, std::move(merges));
 }
 
 Merges Merges::from_halves(const Pieces& pieces, const Strings& halves, std::string_view prefix) {
@@ -81,7 +87,7 @@ Merges Merges::from_halves(const Pieces& pieces, const Strings& halves, std::str
   for (size_t rank = 0; rank < merges.size(); ++rank) {
     merges[rank] = merge_of(pieces, halves[2 * rank], halves[2 * rank + 1], prefix);
   }
-  return Merges(std::move(merges));
+  return Merges(pieces, std::move(merges));
 }
 
 Merges Merges::from_scores(const Pieces& pieces, const std::vector<double>& scores,
@@ -96,15 +102,21 @@ Merges Merges::from_scores(const Pieces& pieces, const std::vector<double>& scor
     }
   }
   merges.shrink_to_fit();
-  return Merges(std::move(merges));
+  return Merges(pieces, std::move(merges));
 }
 
 // A pair that is listed twice has its later rank, as in `tokenizers`.
-Merges::Merges(std::vector<Merge> by_rank) : by_rank_(std::move(by_rank)), index_(by_rank_.size()) {
+Merges::Merges(const Pieces& pieces, std::vector<Merge> by_rank)
+    : by_rank_(std::move(by_rank)), index_(by_rank_.size()) {
   for (uint32_t rank = 0; rank < by_rank_.size(); ++rank) {
     const Merge& merge = by_rank_[rank];
     index_.slot(hash(merge.left, merge.right), has_pair(by_rank_, merge.left, merge.right)) = rank;
+    seams_.set(seam(pieces[merge.left], pieces[merge.right]));
   }
+}
+
+bool Merges::may_join(std::string_view left, std::string_view right) const {
+  return seams_[seam(left, right)];
 }
 
 uint32_t Merges::rank(uint32_t left, uint32_t right) const {

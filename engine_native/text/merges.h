@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bitset>
+
 #include "text/pieces.h"
 
 namespace edge0 {
@@ -23,15 +25,19 @@ class Merges {
   uint32_t rank(uint32_t left, uint32_t right) const;  // or kAbsent
   const Merge& operator[](uint32_t rank) const { return by_rank_[rank]; }
 
+  // False if no merge, however late, can join what ends in `left` to what begins with `right`.
+  bool may_join(std::string_view left, std::string_view right) const;
+
   size_t memory_bytes() const {
-    return by_rank_.capacity() * sizeof(Merge) + index_.memory_bytes();
+    return by_rank_.capacity() * sizeof(Merge) + index_.memory_bytes() + sizeof seams_;
   }
 
  private:
-  explicit Merges(std::vector<Merge> by_rank);
+  Merges(const Pieces& pieces, std::vector<Merge> by_rank);
 
   std::vector<Merge> by_rank_;
   HashIndex index_;
+  std::bitset<1 << 16> seams_;  // the pairs of bytes that meet in some merge
 };
 
 }  // namespace edge0

@@ -1,6 +1,7 @@
 """Published tokenizers and templates, against transformers and llama.cpp's expected tokens."""
 
 import json
+import random
 import subprocess
 import sys
 import unicodedata
@@ -8,10 +9,13 @@ from datetime import date
 from pathlib import Path
 
 import pytest
+import tokenizers
 
 from benchmarks.peer import source_tree
+from edge0.assets import open_assets
 from edge0.text import Chat, ChatInput, Role, TextMessage, Tokenizer, ToolCall
 from edge0.text.formats import recognise
+from tests.text.references import awkward_text, library_tokenizer
 from tests.text.toy import TOOLS, Toy, metadata, user
 
 pytestmark = pytest.mark.real_model
@@ -191,6 +195,31 @@ def test_gguf_vocabularies_give_their_expected_tokens(name):
         assert tokenizer.decode(tokens) == text
 
 
+def assert_same_tokens(tokenizer, reference):
+    controls = list(tokenizer.control_tokens.values())[:2]
+    awkward = [awkward_text(random.Random(seed), controls) for seed in range(40)]
+    for index, text in enumerate([LONG.content, "".join(LONG.content.split()), *awkward]):
+        expected = reference.encode(text, add_special_tokens=False).ids
+        assert tokenizer.encode(text, parse_special=True) == expected, index
+
+
+@pytest.mark.parametrize("name", ["llama-bpe", "qwen2", "qwen35", "starcoder", "gpt-2"])
+def test_gguf_vocabularies_give_the_tokens_of_the_library(name):
+    tokenizer = Tokenizer.from_metadata(open_assets(vocabulary_path(name)).metadata)
+    assert_same_tokens(tokenizer, library_tokenizer(vocabulary(name)))
+
+
+@pytest.mark.parametrize(
+    "hub_name", [GRANITE, "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM3-3B"]
+)
+def test_published_tokenizers_give_the_tokens_of_the_library(hub_name):
+    from huggingface_hub import hf_hub_download
+
+    document = Path(hf_hub_download(hub_name, "tokenizer.json")).read_text()
+    tokenizer = Tokenizer.from_metadata({"tokenizer.huggingface.json": document})
+    assert_same_tokens(tokenizer, tokenizers.Tokenizer.from_str(document))
+
+
 @pytest.mark.parametrize(
     ("name", "class_name"), [("qwen2", "Qwen2Tokenizer"), ("qwen35", "Qwen3_5Tokenizer")]
 )
@@ -253,7 +282,7 @@ def test_the_end_of_a_turn_is_found_in_the_template(name, marker):
 @pytest.mark.parametrize("name", ["qwen35", "llama-bpe", "llama-spm"])
 def test_memory_bytes_is_what_a_tokenizer_and_its_index_hold(name):
     script = """
-import ctypes, sys, psutil
+import ctypes, random, sys, psutil
 from edge0.assets import open_assets
 from edge0.text import Chat, ChatInput, OutputRules, Tokenizer
 from tests.text.toy import TEMPLATES, TODAY, Toy, user
@@ -267,6 +296,8 @@ before = held()
 tokenizer = Tokenizer.from_metadata(assets.metadata)
 chat = Chat({"tokenizer.chat_template": TEMPLATES["plain"]}, tokenizer)
 chat.reply(chat.render(ChatInput([user("Hi")]), False, TODAY), OutputRules(regex="a")).allowed()
+for _ in range(1000):  # fills the cache
+    tokenizer.encode(random.randbytes(1000).hex())
 print((held() - before) / tokenizer.memory_bytes)
 """
     share = float(subprocess.check_output([sys.executable, "-c", script, vocabulary_path(name)]))

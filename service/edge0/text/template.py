@@ -95,7 +95,7 @@ class ChatTemplate:
     def _call_entry(self, call: ToolCall) -> Any:
         arguments = parse_json(call.arguments_json or "{}")
         entry = {"type": "function", "function": {"name": call.name, "arguments": arguments}}
-        return self._escape(({"id": call.id} if call.id else {}) | entry)
+        return self._escape(({"id": call.id} if call.id else {}) | entry, owned=True)
 
     @cached_property
     def _dropped_instruction(self) -> str:
@@ -114,12 +114,18 @@ class ChatTemplate:
         sentences = re.split(r"(?<=\.) |\n", default)
         return "".join(f" {sentence}" for sentence in sentences if opener in sentence)
 
-    def _escape(self, value: Any) -> Any:
+    def _escape(self, value: Any, owned: bool = False) -> Any:
+        """An `owned` value is emptied as it is copied: parsed JSON is too large to hold twice."""
+        if not isinstance(value, dict | list):
+            return self._tokenizer.escape(value) if isinstance(value, str) else value
+        escaped: object
         if isinstance(value, dict):
-            return {self._escape(key): self._escape(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self._escape(item) for item in value]
-        return self._tokenizer.escape(value) if isinstance(value, str) else value
+            escaped = {self._escape(key): self._escape(item, owned) for key, item in value.items()}
+        else:
+            escaped = [self._escape(item, owned) for item in value]
+        if owned:
+            value.clear()
+        return escaped
 
 
 def no_tools(field: str) -> UnsupportedError:

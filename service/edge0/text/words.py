@@ -8,6 +8,7 @@ import re
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import tokenizers
@@ -19,7 +20,10 @@ MARK = "¤"  # printable, so that it passes through a template's `string` and `t
 
 _LATEST_CUT = 2048
 _MOST_AT_ONCE = _LATEST_CUT + 256  # what follows a cut shows that it breaks no word or added token
+_LONGEST_WORD = 1 << 16  # merging takes some 25 bytes a byte, and NFC can triple a word
 _INSIDE_WORD = 16  # characters from a word's end, where a pattern may read them another way
+
+_nfc = partial(unicodedata.normalize, "NFC")
 
 Word = str | int  # normalized text, or an added token
 
@@ -81,7 +85,7 @@ class WordSplitter:
         start, unfinished = 0, ""
         while len(markup) - start > _MOST_AT_ONCE:
             head = self._head(markup[start : start + _MOST_AT_ONCE], continues)
-            if head.words:
+            if head.words or len(unfinished) > _LONGEST_WORD:
                 yield _completed(unfinished, head.words)
                 unfinished = ""
             unfinished += head.unfinished
@@ -105,7 +109,7 @@ class WordSplitter:
         next_start = span(early).start if early < len(words) else len(markup)
         inside = range(min(end, _LATEST_CUT) - _INSIDE_WORD, max(start, 0), -1)
         if isinstance(word, int) or not inside:
-            return _Head(next_start, words[:early])
+            return _Head(next_start, self._read(markup[:next_start], continues).words)
         cut = next((at for at in inside if _can_cut(markup, at)), inside[0])
         rest = self._read(markup[cut:next_start], continues=True).words
         rest_length = sum(len(part) for part in rest if isinstance(part, str))
@@ -116,7 +120,8 @@ class WordSplitter:
         encoding = self._pipeline.encode(prefix + markup)
         texts = encoding.tokens
         dropped = _drop_characters(texts, self._lead_length if continues else 0)
-        words: list[Word] = list(map(self._added.get, encoding.ids[dropped:], texts))
+        ids = encoding.ids[dropped:]  # zero for all but added tokens
+        words: list[Word] = list(map(self._added.get, ids, texts)) if any(ids) else texts
         return _Reading(words, encoding, dropped, len(prefix))
 
     def _prefix(self, markup: str, continues: bool) -> str:
@@ -166,5 +171,5 @@ def _can_cut(markup: str, at: int) -> bool:
     before, after = markup[max(at - 2, 0) : at], markup[at]
     if after == MARK:
         return before.endswith(MARK)
-    composes = not unicodedata.normalize("NFC", before + after).endswith(after)
+    composes = _nfc(before + after) != _nfc(before) + _nfc(after)
     return not composes and not unicodedata.combining(after)

@@ -1,0 +1,80 @@
+"""What rendering and tokenizing take while they run, as docs/chat.md states it."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from edge0.text.window_cache import CACHE_BYTES, WindowCache
+
+MIB = 1 << 20
+
+# Prints the growth of the peak resident size. Runs of 16 "<" or "x" are one token, so 4 MiB fit.
+SCRIPT = """
+import ctypes, json, re, sys
+from contextlib import suppress
+from pathlib import Path
+from edge0.errors import InvalidArgumentError
+from edge0.text import Role, TextMessage, ToolCall
+from tests.text.toy import TEMPLATES, Toy, user
+
+def status(name):
+    return int(re.search(name + r":\\s*(\\d+)", Path("/proc/self/status").read_text())[1]) << 10
+
+runs = [letter * length for letter in "<x" for length in (1, 2, 4, 8)]
+template = TEMPLATES["tagged"] + "{{ messages[-1].tool_calls | default('') | tojson }}"
+toy = Toy(template, pre="qwen2", words=[run * 2 for run in runs], merges=[f"{r} {r}" for r in runs])
+action, unit, end, size = json.loads(sys.argv[1])
+text = unit * (size // len(unit.encode())) + end
+message = user(text)
+if action == "call":
+    message = TextMessage(Role.ASSISTANT, tool_calls=[ToolCall("1", "f", '{"a":[%s]}' % text)])
+toy.render(user("warm"))
+ctypes.CDLL(None).malloc_trim(0)
+Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+before = status("VmRSS")
+with suppress(InvalidArgumentError):
+    toy.tokenizer.encode(text) if action == "tokenize" else toy.render(message)
+print(status("VmHWM") - before)
+"""
+
+
+def peak(action, unit, end, size):
+    if sys.platform != "linux":
+        pytest.skip("reads /proc")
+    case = json.dumps([action, unit, end, size])
+    return int(subprocess.check_output([sys.executable, "-c", SCRIPT, case]))
+
+
+@pytest.mark.parametrize("action", ["tokenize", "render"])
+@pytest.mark.parametrize(
+    ("unit", "end", "size", "multiple"),
+    [
+        ("🦀", "", MIB // 4, 12),  # the longest word
+        ("\U0001d160", "", MIB // 4, 16),  # which NFC triples
+        ("1.", "", MIB - 100, 16),  # a word and a token for each byte
+        ("🦀", "", 4 * MIB, 12),  # too many tokens
+        ("<", "", 4 * MIB, 12),  # doubled by escaping
+        ("x", "🦀", 4 * MIB, 16),  # Python takes four bytes for every character
+        ("<", "🦀", 4 * MIB, 26),  # both
+    ],
+    ids=ascii,
+)
+def test_text_takes_a_fixed_amount_and_a_multiple_of_its_bytes(action, unit, end, size, multiple):
+    assert peak(action, unit, end, size) < 8 * MIB + multiple * size
+
+
+@pytest.mark.parametrize("unit", ["[]", "[" * 60 + '"<"' + "]" * 60], ids=["wide", "deep"])
+def test_the_arguments_of_calls_take_a_larger_multiple(unit):
+    assert peak("call", unit + ",", "0", MIB // 2) < 8 * MIB + 52 * MIB // 2
+
+
+def test_the_cache_drops_the_least_recently_used_windows_to_stay_in_its_bytes():
+    cache, keys = WindowCache(), [(bytes([number]) * 8192, False) for number in range(256)]
+    for key in keys:
+        cache.put(key, key[0])
+        assert cache.get(keys[0]) == keys[0][0]
+    kept = [key for key in keys if cache.get(key)]
+    assert kept[1:] == keys[1 - len(kept) :]
+    assert 0.9 * CACHE_BYTES < len(kept) * 2 * 8192 <= CACHE_BYTES
