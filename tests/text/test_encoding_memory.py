@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from edge0.text.window_cache import CACHE_BYTES, WindowCache
+from tests.text.toy import Toy
 
 MIB = 1 << 20
 
@@ -16,7 +17,7 @@ import ctypes, json, re, sys
 from contextlib import suppress
 from pathlib import Path
 from edge0.errors import InvalidArgumentError
-from edge0.text import Role, TextMessage, ToolCall
+from edge0.text import Role, TextMessage, Tool, ToolCall
 from tests.text.toy import TEMPLATES, Toy, user
 
 def status(name):
@@ -27,15 +28,18 @@ template = TEMPLATES["tagged"] + "{{ messages[-1].tool_calls | default('') | toj
 toy = Toy(template, pre="qwen2", words=[run * 2 for run in runs], merges=[f"{r} {r}" for r in runs])
 action, unit, end, size = json.loads(sys.argv[1])
 text = unit * (size // len(unit.encode())) + end
-message = user(text)
+message, tools = user(text), []
 if action == "call":
     message = TextMessage(Role.ASSISTANT, tool_calls=[ToolCall("1", "f", '{"a":[%s]}' % text)])
+if action == "tools":
+    schema = '{"properties":{"a":{"default":[%s]}}}' % text
+    message, tools = user("Hi"), [Tool(f"f{n}", "", schema) for n in range(4)]
 toy.render(user("warm"))
 ctypes.CDLL(None).malloc_trim(0)
 Path("/proc/self/clear_refs").write_text("5")  # resets the peak
 before = status("VmRSS")
 with suppress(InvalidArgumentError):
-    toy.tokenizer.encode(text) if action == "tokenize" else toy.render(message)
+    toy.tokenizer.encode(text) if action == "tokenize" else toy.render(message, tools=tools)
 print(status("VmHWM") - before)
 """
 
@@ -70,8 +74,17 @@ def test_the_arguments_of_calls_take_a_larger_multiple(unit):
     assert peak("call", unit + ",", "0", MIB // 2) < 8 * MIB + 52 * MIB // 2
 
 
+def test_the_parameters_of_tools_take_the_largest_multiple():
+    assert peak("tools", "[" * 50 + "]" * 50 + ",", "0", 125_000) < 8 * MIB + 96 * 4 * 125_000
+
+
+def test_tokenizers_do_not_get_each_others_cached_tokens():
+    joins, plain = Toy(words=["hi"], merges=["h i"]).tokenizer, Toy().tokenizer
+    assert [len(tokenizer.encode("hi")) for tokenizer in (joins, plain, joins)] == [1, 2, 1]
+
+
 def test_the_cache_drops_the_least_recently_used_windows_to_stay_in_its_bytes():
-    cache, keys = WindowCache(), [(bytes([number]) * 8192, False) for number in range(256)]
+    cache, keys = WindowCache(), [(bytes([number]) * 8192, False, None) for number in range(256)]
     for key in keys:
         cache.put(key, key[0])
         assert cache.get(keys[0]) == keys[0][0]

@@ -282,7 +282,7 @@ def test_the_end_of_a_turn_is_found_in_the_template(name, marker):
 @pytest.mark.parametrize("name", ["qwen35", "llama-bpe", "llama-spm"])
 def test_memory_bytes_is_what_a_tokenizer_and_its_index_hold(name):
     script = """
-import ctypes, random, sys, psutil
+import ctypes, sys, psutil
 from edge0.assets import open_assets
 from edge0.text import Chat, ChatInput, OutputRules, Tokenizer
 from tests.text.toy import TEMPLATES, TODAY, Toy, user
@@ -296,8 +296,6 @@ before = held()
 tokenizer = Tokenizer.from_metadata(assets.metadata)
 chat = Chat({"tokenizer.chat_template": TEMPLATES["plain"]}, tokenizer)
 chat.reply(chat.render(ChatInput([user("Hi")]), False, TODAY), OutputRules(regex="a")).allowed()
-for _ in range(1000):  # fills the cache
-    tokenizer.encode(random.randbytes(1000).hex())
 print((held() - before) / tokenizer.memory_bytes)
 """
     share = float(subprocess.check_output([sys.executable, "-c", script, vocabulary_path(name)]))

@@ -22,7 +22,7 @@ from edge0.errors import (
 )
 from edge0.text.turn_end import find_turn_end
 from edge0.text.vocabulary import SPACE_SYMBOL, read_vocabulary
-from edge0.text.window_cache import CACHE_BYTES, WindowCache
+from edge0.text.window_cache import WindowCache
 from edge0.text.words import MARK, WordSplitter
 
 _TAG = re.compile(r"<.+>|\[.+\]")
@@ -43,9 +43,11 @@ _MOST_TOKENS = 1 << 20  # where no context bounds them; their list is outside th
 _TOKEN_BYTES = 4
 
 # Bytes, as measured.
-_INDEX_BYTES = 370  # for each token, in the index that the first constrained turn builds
-_ADDED_BYTES = 1500  # for each added token, in the pipeline and here
-_PIPELINE_BYTES = 1 << 20
+_INDEX_BYTES = 390  # for each token, in the index that the first constrained turn builds
+_ADDED_BYTES = 1000  # for each added token, in the pipeline and here
+_PIPELINE_BYTES = 1 << 18
+
+_CACHE = WindowCache()  # one for all models, so that it is a fixed cost of the process
 
 # Byte-level vocabularies spell the bytes that do not print as U+0100 and onward.
 _PRINTING = {*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)}
@@ -73,13 +75,8 @@ class Tokenizer:
         self._piece_count = len(self._pieces)
         self._byte_level = isinstance(vocabulary.pipeline.decoder, decoders.ByteLevel)
         self.size: int = max(self._piece_count, max(self._added, default=0) + 1)
-        self.memory_bytes = (
-            self._model.memory_bytes
-            + self.size * _INDEX_BYTES
-            + len(self._added) * _ADDED_BYTES
-            + _PIPELINE_BYTES
-            + CACHE_BYTES
-        )
+        pipeline_bytes = _PIPELINE_BYTES + len(self._added) * _ADDED_BYTES
+        self.memory_bytes = self._model.memory_bytes + pipeline_bytes + self.size * _INDEX_BYTES
 
         # Special tokens are no part of an answer. Tags such as <think> are control tokens too.
         self.special_tokens = frozenset(id_ for id_, added in self._added.items() if added.special)
@@ -90,7 +87,7 @@ class Tokenizer:
         }
         self._openers = {"<", *(piece[0] for piece in self.control_tokens.values())} - {MARK}
         self._splitter = WordSplitter(vocabulary, self.control_tokens, self._openers)
-        self._cache = WindowCache()
+        self._cache_owner = object()  # not `self`, which the cache would keep in memory
         self.adds_space = self.join_bytes(array("I", self._encode("0", continues=False))) == b" 0"
 
         self.bos_token = self._named_token(metadata, "bos")
@@ -171,11 +168,11 @@ class Tokenizer:
     def _encode_cached(self, markup: str, continues: bool) -> bytes:
         if len(markup) > _LONGEST_CACHED:
             return self._encode(markup, continues)
-        key = _utf8(markup), continues
-        tokens = self._cache.get(key)
+        key = _utf8(markup), continues, self._cache_owner
+        tokens = _CACHE.get(key)
         if tokens is None:
             tokens = self._encode(markup, continues)
-            self._cache.put(key, tokens)
+            _CACHE.put(key, tokens)
         return tokens
 
     def _encode(self, markup: str, continues: bool) -> bytes:

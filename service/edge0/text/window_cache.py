@@ -6,7 +6,8 @@ from collections import OrderedDict
 CACHE_BYTES = 3 << 19
 _ENTRY_BYTES = 320  # the objects' headers and the dictionary's share
 
-Key = tuple[bytes, bool]  # the window in UTF-8, and whether other text comes before it
+# The window in UTF-8, whether other text comes before it, and whose tokens they are.
+Key = tuple[bytes, bool, object]
 
 
 class WindowCache:

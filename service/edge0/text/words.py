@@ -121,7 +121,7 @@ class WordSplitter:
         texts = encoding.tokens
         dropped = _drop_characters(texts, self._lead_length if continues else 0)
         ids = encoding.ids[dropped:]  # zero for all but added tokens
-        words: list[Word] = list(map(self._added.get, ids, texts)) if any(ids) else texts
+        words: list[Word] = [*map(self._added.get, ids, texts)] if any(ids) else [*texts]
         return _Reading(words, encoding, dropped, len(prefix))
 
     def _prefix(self, markup: str, continues: bool) -> str:
