@@ -262,7 +262,9 @@ def test_a_long_chain_of_references_in_a_deep_value_overflows_no_stack(depth, fa
 
 def test_patterns_are_bounded_in_size_and_in_time(monkeypatch):
     large = {"anyOf": [{"pattern": rf"\p{{L}}{{90}}{number}"} for number in range(2000)]}
-    with pytest.raises(InvalidArgumentError, match="patterns that need more than 32 MiB"):
+    with pytest.raises(
+        InvalidArgumentError, match="needs more than 14 MiB to compile, at .*pattern"
+    ):
         reply_to(large)
 
     reply = reply_to({"items": {"pattern": "a"}})

@@ -19,4 +19,7 @@ def on_deep_stack(work: Callable[[], T]) -> T:
                 outcome = pool.submit(work)
             finally:
                 threading.stack_size(usual)
-        return outcome.result()
+        try:
+            return outcome.result()
+        finally:
+            del outcome  # else an error's traceback leads back to the error

@@ -1,11 +1,13 @@
 """JSON that comes from callers or from the model."""
 
 import json
+import re
 from typing import Any
 
 from edge0.errors import InvalidArgumentError
 
 MAX_DEPTH = 64
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 def parse_json(text: str) -> Any:
@@ -27,6 +29,11 @@ def parse_object(text: str, field: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise InvalidArgumentError(f"{field} must be a JSON object", field)
     return value
+
+
+def count_parts(text: str) -> int:
+    """About how many keys and values the text holds, found without making them."""
+    return sum(map(_STRING.sub("", text).count, "{[,:"))
 
 
 def to_json(value: object) -> str:

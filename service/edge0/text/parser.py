@@ -61,7 +61,8 @@ class Parser:
         self._format = call_format if toolset.schemas else None
         self._stops = Markers(stop)
         self._held = ""  # answer text that may be the start of a stop string
-        self._reader = self._read(thinking, answer_constrained)
+        self._thinking, self._answer_constrained = thinking, answer_constrained
+        self._reader: Reading[None] | None = None
 
     @property
     def named_tools(self) -> set[str]:
@@ -78,15 +79,21 @@ class Parser:
 
     def feed(self, text: str, last: bool = False) -> list[OutputEvent]:
         if not self.done:
+            self._reader = self._reader or self._read(self._thinking, self._answer_constrained)
             self.stream.unread += text
             self.stream.closed = last
             self.done = next(self._reader, True) is True or bool(self.matched_stop)
         if self.done:
-            self._reader.close()  # else it and the parser keep each other alive
+            self.close()
             self._release_held()
         events = self._events.copy()
         self._events.clear()
         return events
+
+    def close(self) -> None:
+        """From the first `feed` until this, the parser and its reader keep each other alive."""
+        if self._reader:
+            self._reader.close()
 
     def _read(self, thinking: Thinking, answer_constrained: bool) -> Reading[None]:
         if thinking is not Thinking.OFF:

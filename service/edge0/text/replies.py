@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 from edge0.text.constraints.constraint import Constraint
 from edge0.text.formats.base import CallFormat
-from edge0.text.json_text import parse_object
 from edge0.text.parser import THINK_CLOSE, THINK_OPEN, Parser
 from edge0.text.prompt import Prompt
 from edge0.text.reply import Reply
@@ -33,7 +32,7 @@ class Replies:
         thinking, toolset = prompt.thinking, prompt.toolset
         answer_schema = None
         if rules.json_schema is not None:
-            answer_schema = Schema(parse_object(rules.json_schema, "json_schema"), "json_schema")
+            answer_schema = Schema(rules.json_schema, "json_schema")
             self._check(answer_schema)
         for schema in toolset.schemas.values():
             self._check(schema)

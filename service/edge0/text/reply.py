@@ -35,6 +35,9 @@ class Reply:
         self._last_events: list[OutputEvent] = []
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
+    def __del__(self) -> None:
+        self._parser.close()  # a turn that fails or is cancelled never finishes
+
     @property
     def may_mask(self) -> bool:
         """False if `allowed` is None for the whole turn."""

@@ -7,7 +7,8 @@ that it makes, however many tools are on offer.
 from collections.abc import Callable, Collection
 from functools import cached_property
 
-from edge0.text.constraints.grammar import Grammar, either
+from edge0.text.constraints.footprint import TooLargeError
+from edge0.text.constraints.grammar import Grammar, Source, either
 from edge0.text.constraints.json_rules import JsonRules
 from edge0.text.constraints.lark_source import refusal, to_lark
 from edge0.text.constraints.matcher import Index, Matcher
@@ -18,6 +19,10 @@ from edge0.text.rules import OutputRules
 from edge0.text.schema import Schema
 from edge0.text.schema.outline import ANY_ARGUMENTS, ANY_VALUE, Outline
 from edge0.text.tokenizer import Tokenizer
+
+Start = Callable[[Grammar, bool], str]  # writes the start rule, with exact schemas or without
+
+_MOST_OUTLINED = 20_000  # forms and members, of all the tools that a turn has named
 
 
 class Compiler:
@@ -41,10 +46,7 @@ class Compiler:
     def check_answer(self) -> None:
         """Refuses a regex or a grammar that cannot be followed."""
         if self._lark is not None:
-            grammar = Grammar(self._tokenizer)
-            matcher = self._index.compile(grammar.finish(grammar.lark(self._lark)))
-            if not matcher.can_begin():
-                raise refusal(next(iter(self._rules.answer_forms)), matcher.error)
+            self._compile(self._answer, attempts=(True,))
 
     def turn(self, named: Collection[str]) -> Matcher:
         """For all that follows the reasoning: calls, or an answer of the given form."""
@@ -72,25 +74,37 @@ class Compiler:
         matcher = self._compile(start)
         return matcher if matcher.consume(self._index.spell(text)) else None
 
-    def _compile(self, start: Callable[[Grammar, bool], str]) -> Matcher:
+    def _compile(self, start: Start, attempts: tuple[bool, ...] = (True, False)) -> Matcher:
         """If the schemas are too much for llguidance, any JSON goes, and the validator decides."""
-        for exact in (True, False):
-            grammar = Grammar(self._tokenizer)
-            matcher = self._index.compile(grammar.finish(start(grammar, exact)))
+        for exact in attempts:
+            try:
+                matcher = self._index.compile(self._write(start, exact))
+            except TooLargeError as error:
+                reason = str(error)
+                continue
             if matcher.can_begin():
                 return matcher
-        raise refusal(next(iter(self._rules.answer_forms), "input.tools"), matcher.error)
+            reason = matcher.error
+            del matcher  # before the next is made
+        raise refusal(next(iter(self._rules.answer_forms), "input.tools"), reason)
+
+    def _write(self, start: Start, exact: bool) -> Source:
+        grammar = Grammar(self._tokenizer)
+        return grammar.finish(start(grammar, exact))
 
     def _tools(self, named: Collection[str]) -> dict[str, Outline]:
-        return {
-            name: schema.outline if name in named else ANY_ARGUMENTS
-            for name, schema in self._toolset.schemas.items()
-        }
+        tools = dict.fromkeys(self._toolset.schemas, ANY_ARGUMENTS)
+        room = _MOST_OUTLINED
+        for name, schema in self._toolset.schemas.items():
+            if name in named and room > 0:
+                tools[name] = schema.outline()
+                room -= tools[name].size
+        return tools
 
     def _answer(self, grammar: Grammar, exact: bool) -> str:
         if self._lark is not None:
             return grammar.lark(self._lark)
-        outline = self._answer_schema.outline if self._answer_schema and exact else ANY_VALUE
+        outline = self._answer_schema.outline() if self._answer_schema and exact else ANY_VALUE
         return JsonRules(grammar, outline, keep_order=True).root()
 
     @cached_property

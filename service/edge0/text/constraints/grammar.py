@@ -6,16 +6,25 @@ into the same pieces.
 
 import json
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
+from edge0.text.constraints.footprint import Footprint
 from edge0.text.tokenizer import Tokenizer
 
 # Else llguidance spells out all the text that a grammar forces, be it gigabytes, in one step.
 _NO_FORCING = '%llguidance {"no_forcing": true}'
 
 
+@dataclass(frozen=True)
+class Source:
+    text: str
+    compiling_bytes: int
+    has_callers_lark: bool
+
+
 class Grammar:
-    """Each method returns a Lark expression."""
+    """Each method returns a Lark expression, or raises TooLargeError."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._control_tokens = tokenizer.control_tokens
@@ -23,6 +32,7 @@ class Grammar:
         self._names: dict[tuple[str, str], str] = {}
         self._parts: list[dict[str, Any]] = []
         self._count = 0
+        self._footprint = Footprint()
 
     def tag(self, text: str) -> str:
         """The text, or the control token that has it."""
@@ -36,6 +46,7 @@ class Grammar:
 
     def define(self, name: str, expression: str) -> None:
         self._lines.append(f"{name}: {expression}")
+        self._footprint.add(self._lines[-1])
 
     def rule(self, expression: str, options: str = "") -> str:
         if (expression, options) not in self._names:
@@ -56,13 +67,16 @@ class Grammar:
         return self.rule(f"%json {json.dumps(schema)}")
 
     def lark(self, source: str) -> str:
+        self._footprint.add(source)
         name = f"part{len(self._parts)}"
         self._parts.append({"name": name, "lark_grammar": source})
         return f"@{name}"
 
-    def finish(self, start: str) -> str:
+    def finish(self, start: str) -> Source:
+        self._footprint.add(start)
         source = "\n".join([_NO_FORCING, f"start: {start}", *self._lines])
-        return json.dumps({"grammars": [{"name": "main", "lark_grammar": source}, *self._parts]})
+        text = json.dumps({"grammars": [{"name": "main", "lark_grammar": source}, *self._parts]})
+        return Source(text, self._footprint.bytes, bool(self._parts))
 
 
 def literal(text: str) -> str:

@@ -59,7 +59,12 @@ class JsonRules:
         return expression
 
     def _node(self, node: Node) -> str:
-        if node not in self._names:
+        if node in self._names:
+            return self._names[node]
+        forms = self._outline.nodes[node]
+        if not any(isinstance(form, Array | Object) for form in forms):
+            self._names[node] = self._grammar.rule(self._either(forms))  # equal ones share a rule
+        else:
             self._names[node] = self._grammar.name()
             self._undefined.append(node)
         return self._names[node]

@@ -6,14 +6,23 @@ from collections.abc import Sequence
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
 
 from edge0.errors import InvalidArgumentError, UnsupportedError
+from edge0.text.constraints.grammar import Source
 from edge0.text.deep_stack import on_deep_stack
+from edge0.text.resident import Growth, return_freed_heap
 from edge0.text.tokenizer import Tokenizer
 
-_LIMITS = LLParserLimits(
-    verbose_errors=False,
-    max_lexer_states=50_000,  # each takes 1 to 2 kB
-    max_items_in_row=20_000,  # an object offers all its keys at once
-)
+_MAX_LEXER_STATES = 50_000
+_MAX_ITEMS_IN_ROW = 20_000  # an object offers all its keys at once
+_MAX_SYMBOLS = 30_000
+# A unit of fuel makes up to 80 bytes, in a caller's terminals that double each other.
+_FUEL, _CALLERS_FUEL = 400_000, 200_000
+# For a grammar, which keeps about half of what compiling it took, and all that following it adds.
+# The mask that passes this adds up to 4 MiB more.
+_ROOM_BYTES, _LEAST_ROOM_BYTES = 11 << 20, 4 << 20
+_LARGE_BYTES = 1 << 20
+# Tokens that fit in any string are allowed at once. Each slice takes 60 bytes a token, and this
+# one alone is as quick as llguidance's four, also in strings of limited length.
+_SLICES = [r'[^"\\\x00-\x1F\x7F]{1,30}']
 # Processor time for a turn's masks. An ambiguous grammar gets slower with every token.
 _FIRST_SECONDS, _SECONDS_PER_TOKEN = 3.0, 0.05
 
@@ -40,7 +49,7 @@ class Index:
             raise UnsupportedError("constraints need an end token, and this model names none")
         vocabulary = _Vocabulary(tokenizer)
         self._index = LLTokenizer(
-            TokenizerWrapper(vocabulary), eos_token=sorted(tokenizer.end_tokens)
+            TokenizerWrapper(vocabulary), eos_token=sorted(tokenizer.end_tokens), slices=_SLICES
         )
         vocabulary.tokens.clear()  # the index has its own copy
 
@@ -48,16 +57,18 @@ class Index:
         """Plain tokens for just these characters."""
         return self._index.greedy_tokenize(text)
 
-    def compile(self, source: str) -> "Matcher":
-        return Matcher(
-            on_deep_stack(lambda: LLMatcher(self._index, source, log_level=0, limits=_LIMITS))
-        )
+    def compile(self, source: Source) -> "Matcher":
+        return Matcher(self._index, source)
 
 
 class Matcher:
-    def __init__(self, matcher: LLMatcher) -> None:
+    def __init__(self, index: LLTokenizer, source: Source) -> None:
         self.tokens: list[int] = []  # consumed so far
-        self._matcher = matcher
+        self._index = index
+        self._source = source
+        self._matcher = _compile(index, source)
+        self._growth = Growth()
+        self._room = max(_ROOM_BYTES - source.compiling_bytes // 2, _LEAST_ROOM_BYTES)
         self._seconds_left = _FIRST_SECONDS
 
     @property
@@ -70,12 +81,14 @@ class Matcher:
 
     def can_begin(self) -> bool:
         """The first mask shows up a grammar that nothing can match."""
-        return not self.error and any(self._matcher.compute_bitmask()) and not self.error
+        with self._growth.counting():
+            return not self.error and any(self._matcher.compute_bitmask()) and not self.error
 
     def consume(self, tokens: Sequence[int]) -> bool:
         """False if they do not fit."""
         self.tokens += tokens
-        return self._matcher.try_consume_tokens(list(tokens)) == len(tokens) and not self.error
+        with self._growth.counting():
+            return self._matcher.try_consume_tokens(list(tokens)) == len(tokens) and not self.error
 
     def reset(self) -> None:
         self.tokens.clear()
@@ -83,8 +96,43 @@ class Matcher:
 
     def mask(self) -> bytes:
         started = time.thread_time()
-        mask = self._matcher.compute_bitmask()
+        if self._growth.bytes > self._room:
+            self._start_afresh()
+        with self._growth.counting():
+            mask = self._matcher.compute_bitmask()
         self._seconds_left += _SECONDS_PER_TOKEN - (time.thread_time() - started)
         if self.error or self._seconds_left < 0:
-            raise InvalidArgumentError("the constraint grew too complex to follow; simplify it")
+            raise _too_complex()
         return mask
+
+    def _start_afresh(self) -> None:
+        """Drops the lexer's states for all the tokens that were allowed and not chosen."""
+        tokens, self.tokens = self.tokens, []
+        del self._matcher
+        return_freed_heap()
+        self._matcher, self._growth = _compile(self._index, self._source), Growth()
+        for token in tokens:
+            # With little room left, it would start afresh for every token.
+            if not self.consume([token]) or self._growth.bytes > self._room * 3 // 4:
+                raise _too_complex()
+
+
+def _compile(index: LLTokenizer, source: Source) -> LLMatcher:
+    limits = LLParserLimits(
+        verbose_errors=False,
+        max_lexer_states=_MAX_LEXER_STATES,
+        max_items_in_row=_MAX_ITEMS_IN_ROW,
+        max_grammar_size=_MAX_SYMBOLS,
+        initial_lexer_fuel=_CALLERS_FUEL if source.has_callers_lark else _FUEL,
+    )
+    is_large = source.compiling_bytes > _LARGE_BYTES
+    if is_large:
+        return_freed_heap()
+    matcher = on_deep_stack(lambda: LLMatcher(index, source.text, log_level=0, limits=limits))
+    if is_large:
+        return_freed_heap()
+    return matcher
+
+
+def _too_complex() -> InvalidArgumentError:
+    return InvalidArgumentError("the constraint grew too complex to follow; simplify it")

@@ -27,7 +27,7 @@ class Xml(TaggedJson):
 
     def read_body(self, stream: Stream, calls: Calls) -> Reading[None]:
         yield from stream.expect(_FUNCTION)
-        outline = calls.begin((yield from _read_name(stream))).outline
+        outline = calls.begin((yield from _read_name(stream))).outline()
         separator = ""
         calls.arguments("{")
         while (yield from stream.expect("<parameter=", "</function>")) == "<parameter=":

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
-from urllib.parse import unquote, urljoin
+from urllib.parse import quote, unquote, urljoin
 
 Keywords = dict[str, Any]
 Subschema = Keywords | bool
@@ -22,6 +22,7 @@ _NAME_SCHEMAS = {
 _ROOT_URI = "https://schema.invalid/"
 _LONGEST_PLACE = 200
 _LONGEST_URI = 2048
+MAX_SUBSCHEMAS = 8192
 
 
 class SchemaError(Exception):
@@ -32,6 +33,7 @@ class _Place(NamedTuple):
     schema: Keywords
     pointer: str  # for messages, so only the end of a long one
     base: str  # the URI against which its references resolve
+    length: int  # of the whole pointer
 
 
 class Document:
@@ -44,7 +46,7 @@ class Document:
         self._places: dict[int, _Place] = {}
         self._by_uri: dict[str, Keywords] = {_ROOT_URI: root}
         self._targets: dict[int, Subschema] = {}
-        unresolved = self._visit(root, "#", _ROOT_URI)
+        unresolved = self._visit(root, "#", _ROOT_URI, 1)
         while unresolved:
             unresolved += self._resolve(unresolved.pop())
 
@@ -56,14 +58,20 @@ class Document:
         """Empty for a subschema that is not the document's own."""
         return place.pointer if (place := self._places.get(id(schema))) else ""
 
+    def address_length(self, schema: Keywords) -> int:
+        place = self._places[id(schema)]
+        return len(place.base) + place.length
+
     def target(self, schema: Keywords) -> Subschema | None:
         """What its `$ref` points to, if that is within the document."""
         return self._targets.get(id(schema))
 
-    def _visit(self, schema: Keywords, pointer: str, base: str) -> list[_Place]:
+    def _visit(self, schema: Keywords, pointer: str, base: str, length: int) -> list[_Place]:
         """Records a subschema and those within it. Returns the ones that have a reference."""
         if id(schema) in self._places:
             return []
+        if len(self._places) == MAX_SUBSCHEMAS:
+            raise SchemaError(f"has more than {MAX_SUBSCHEMAS} subschemas")
         is_void = self.lone_references and "$ref" in schema
         if isinstance(name := schema.get(self._id_keyword), str) and not is_void:
             address, anchor = _join(base, name)
@@ -71,10 +79,12 @@ class Document:
             base = address
         if isinstance(name := schema.get("$anchor"), str):
             self._by_uri.setdefault(f"{base}#{name}", schema)
-        place = self._places[id(schema)] = _Place(schema, pointer[-_LONGEST_PLACE:], base)
+        place = self._places[id(schema)] = _Place(schema, pointer[-_LONGEST_PLACE:], base, length)
         referring = [place] if isinstance(schema.get("$ref"), str) else []
         for step, child in children(schema):
-            referring += self._visit(child, f"{place.pointer}/{step}", base)
+            referring += self._visit(
+                child, f"{place.pointer}/{step}", base, length + _escaped_length(step)
+            )
         return referring
 
     def _resolve(self, place: _Place) -> list[_Place]:
@@ -86,7 +96,9 @@ class Document:
             target = _follow(self._by_uri.get(address), fragment.split("/")[1:])
         if isinstance(target, dict | bool):
             self._targets[id(place.schema)] = target
-        return self._visit(target, f"#{fragment}", address) if isinstance(target, dict) else []
+        if not isinstance(target, dict):
+            return []
+        return self._visit(target, f"#{fragment}", address, _escaped_length(fragment))
 
 
 def children(schema: Keywords) -> Iterator[tuple[str, Keywords]]:
@@ -109,11 +121,17 @@ def given(schemas: Iterable[Keywords], keyword: str, kind: Any = object) -> list
     ]
 
 
+def _escaped_length(step: str) -> int:
+    return 1 + len(quote(step))
+
+
 def _join(base: str, reference: str) -> tuple[str, str]:
     address, _, fragment = reference.partition("#")
+    if len(base) + len(address) > _LONGEST_URI:
+        raise SchemaError(f"has an address of more than {_LONGEST_URI} characters")
     with suppress(ValueError):  # the validator reports a malformed one
         address = urljoin(base, address) if address else base
-    return address[-_LONGEST_URI:], unquote(fragment)
+    return address, unquote(fragment)
 
 
 def _follow(value: Any, steps: list[str]) -> object:

@@ -72,6 +72,12 @@ class Outline:
     nodes: list[list[Form]]
     root: Node
 
+    @property
+    def size(self) -> int:
+        """Its forms, and their members."""
+        forms = [form for forms in self.nodes for form in forms]
+        return len(forms) + sum(len(form.members) for form in forms if isinstance(form, Object))
+
 
 def basic_nodes() -> list[list[Form]]:
     """ANYTHING and ANY_TEXT."""

@@ -94,7 +94,7 @@ def _limits(case: Case) -> list[tuple[str, float]]:
             keyword = exclusive if part.get(exclusive) is True else inclusive
             limits += [(keyword, part.get(inclusive)), (exclusive, part.get(exclusive))]
     steps = given(case, "multipleOf", int | float)[:1]
-    limits += [("multipleOf", step) for step in steps if _remainders(step) <= _MOST_REMAINDERS]
+    limits += [("multipleOf", step) for step in steps if can_follow_step(step)]
     return [
         (keyword, limit)
         for keyword, limit in limits
@@ -102,10 +102,10 @@ def _limits(case: Case) -> list[tuple[str, float]]:
     ]
 
 
-def _remainders(step: float) -> int:
+def can_follow_step(step: float) -> bool:
     """llguidance follows a step with a state for each, and its limits do not bound that work."""
     digits = Decimal(step if isinstance(step, int) else repr(step))
-    return int(digits.scaleb(max(-int(digits.as_tuple().exponent), 0)))
+    return int(digits.scaleb(max(-int(digits.as_tuple().exponent), 0))) <= _MOST_REMAINDERS
 
 
 def _spellings(keyword: str, limit: float) -> Iterator[tuple[float, ...]]:

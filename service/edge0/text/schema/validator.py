@@ -5,19 +5,21 @@ Its patterns, explanations and recursion have no such bound, so they get one her
 """
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import chain, repeat
 from typing import Any, TypeVar
 
 import jsonschema_rs
 
 from edge0.text.deep_stack import on_deep_stack
 from edge0.text.schema.document import Document, SchemaError, children, given
+from edge0.text.schema.footprint import Footprint, parsing_bytes, too_large
 
 T = TypeVar("T")
 
-_PATTERN_SIZES = (16 << 10, 128 << 10, 1 << 20, 8 << 20)  # bytes, compiled
-MAX_PATTERN_BYTES = 32 << 20  # of all the patterns of a schema
+_PATTERN_SIZES = tuple(16 << power for power in range(10, 20))  # bytes, compiled: up to 8 MiB
 MAX_PATTERN_SECONDS = 1.0  # of processor time, for one value
 _MAX_BACKTRACKS = 20_000
 _MAX_EXPLAINING_STEPS = 200_000
@@ -41,16 +43,13 @@ class Validator:
 
     def check_schema(self) -> None:
         """Raises SchemaError."""
-        sizes: dict[str, int] = {}
-        total = 0
+        footprint, counted = Footprint(self._document), set()
         for pattern, place in self._patterns:
-            if pattern not in sizes:
-                sizes[pattern] = _compiled_size(pattern, place)
-                total += sizes[pattern]
-            if total > MAX_PATTERN_BYTES:
-                raise SchemaError(
-                    f"has patterns that need more than {MAX_PATTERN_BYTES >> 20} MiB, at {place}"
-                )
+            if pattern not in counted:
+                counted.add(pattern)
+                if parsing_bytes(pattern) > footprint.room:
+                    raise too_large(place)
+                footprint.add(_compiled_size(pattern, place, footprint.room), place)
         self._with_stack(self._links, self._compile)
 
     def fault(self, value: Any) -> str:
@@ -117,14 +116,12 @@ class Validator:
         """The library cannot be interrupted, so all that it might match is first tried here."""
         strings = [part for part in _parts(value) if isinstance(part, str)]
         deadline = time.thread_time() + MAX_PATTERN_SECONDS
-        compiled = {}
-        for pattern, _ in self._patterns:
-            if pattern not in compiled:
-                started = time.thread_time()
-                compiled[pattern] = compile_pattern(pattern)
-                deadline += time.thread_time() - started  # that has its own bound
-            for string in strings:
-                compiled[pattern].is_valid(string)
+        for pattern, uses in Counter(pattern for pattern, _ in self._patterns).items():
+            started = time.thread_time()
+            compiled = compile_pattern(pattern)
+            deadline += time.thread_time() - started  # that has its own bound
+            for string in chain.from_iterable(repeat(strings, uses)):
+                compiled.is_valid(string)
                 if time.thread_time() > deadline:
                     return False
         return True
@@ -158,13 +155,16 @@ def _options(size: int) -> jsonschema_rs.FancyRegexOptions:
     )
 
 
-def _compiled_size(pattern: str, place: str) -> int:
-    for size in _PATTERN_SIZES:
+def _compiled_size(pattern: str, place: str, room: int) -> int:
+    parts = 1 + pattern.count("(?=") + pattern.count("(?!") + pattern.count("(?<")
+    for size in _PATTERN_SIZES:  # the limit holds for each part
+        if size * parts > room:
+            raise too_large(place)
         try:
             compile_pattern(pattern, size)
         except ValueError:
             continue
-        return size * (1 + pattern.count("(?=") + pattern.count("(?!") + pattern.count("(?<"))
+        return size * parts
     raise SchemaError(f"is not valid at {place}: it is no regular expression, or too large a one")
 
 
