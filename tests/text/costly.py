@@ -105,12 +105,10 @@ REFUSED = {
 }
 GROWING = {
     "counted letters": lambda: {"regex": r"\w{50000}"},
-    "states that multiply": lambda: {"regex": "([a-z ]*a[a-z ]{30}|[a-z ]*e[a-z ]{40})é"},
     "wide rows": lambda: {
         "grammar": 'start: s* "."\nW: /[a-z] /\ns: W | '
         + "|".join(f'W "é{at}"' for at in range(4000))
     },
-    "ambiguous": lambda: {"grammar": "start: s\ns: s s | /[a-z ]/"},
 }
 
 

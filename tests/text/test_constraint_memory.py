@@ -44,6 +44,13 @@ def test_a_constraint_that_keeps_growing_fails_its_turn(name):
     assert peak < RUNNING_MIB
 
 
+def test_a_grammar_that_is_ever_more_ambiguous_fails_its_turn():
+    toy = Toy(words=["the", " the", " of", "ing"])
+    reply = toy.reply(OutputRules(grammar="start: s\ns: s s | /[a-z ]/"))
+    with pytest.raises(InvalidArgumentError, match="too complex to follow"):
+        can_say(toy, reply, "a" * 1000)
+
+
 def test_a_large_enum_is_still_enforced():
     toy, request = Toy(), costly.ACCEPTED["117 kB enum"]()
     last = json.loads(request["json_schema"])["enum"][-1]

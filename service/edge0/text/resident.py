@@ -6,28 +6,40 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _PAGE_BYTES = resource.getpagesize()
-_TRIM = getattr(ctypes.CDLL(None), "malloc_trim", None)
+_LIBC = ctypes.CDLL(None)
+_M_MMAP_THRESHOLD, _OWN_MAPPING_BYTES = -3, 128 << 10
 
 
 class Growth:
     """What some calls have added to the process."""
 
     def __init__(self) -> None:
-        self.bytes = 0
+        self._faults = 0
+        self._pages = 0
+
+    @property
+    def bytes(self) -> int:
+        """Other threads also grow the process, and not every fault is a new page."""
+        return min(self._faults, self._pages) * _PAGE_BYTES
 
     @contextmanager
     def counting(self) -> Iterator[None]:
-        """Other threads also grow the process, and not every fault is a new page: both must agree."""
         faults, pages = _thread_faults(), _resident_pages()
         yield
-        if faults := _thread_faults() - faults:
-            self.bytes += max(min(faults, _resident_pages() - pages), 0) * _PAGE_BYTES
+        self._faults += _thread_faults() - faults
+        self._pages += max(_resident_pages() - pages, 0)
 
 
 def return_freed_heap() -> None:
     """glibc keeps what one thread has freed from the others, and from the system."""
-    if _TRIM:
-        _TRIM(0)
+    if hasattr(_LIBC, "malloc_trim"):
+        _LIBC.malloc_trim(0)
+
+
+def map_large_blocks() -> None:
+    """Else glibc learns to keep up to 64 MiB at the end of a thread's heap, where no trim goes."""
+    if hasattr(_LIBC, "mallopt"):
+        _LIBC.mallopt(_M_MMAP_THRESHOLD, _OWN_MAPPING_BYTES)
 
 
 def _thread_faults() -> int:

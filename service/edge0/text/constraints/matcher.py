@@ -8,7 +8,7 @@ from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
 from edge0.errors import InvalidArgumentError, UnsupportedError
 from edge0.text.constraints.grammar import Source
 from edge0.text.deep_stack import on_deep_stack
-from edge0.text.resident import Growth, return_freed_heap
+from edge0.text.resident import Growth, map_large_blocks, return_freed_heap
 from edge0.text.tokenizer import Tokenizer
 
 _MAX_LEXER_STATES = 50_000
@@ -16,9 +16,9 @@ _MAX_ITEMS_IN_ROW = 20_000  # an object offers all its keys at once
 _MAX_SYMBOLS = 30_000
 # A unit of fuel makes up to 80 bytes, in a caller's terminals that double each other.
 _FUEL, _CALLERS_FUEL = 400_000, 200_000
-# For a grammar, which keeps about half of what compiling it took, and all that following it adds.
+# For a grammar, which keeps most of what compiling it took, and all that following it adds.
 # The mask that passes this adds up to 4 MiB more.
-_ROOM_BYTES, _LEAST_ROOM_BYTES = 11 << 20, 4 << 20
+_ROOM_BYTES, _LEAST_ROOM_BYTES = 12 << 20, 4 << 20
 _LARGE_BYTES = 1 << 20
 # Tokens that fit in any string are allowed at once. Each slice takes 60 bytes a token, and this
 # one alone is as quick as llguidance's four, also in strings of limited length.
@@ -47,11 +47,13 @@ class Index:
     def __init__(self, tokenizer: Tokenizer) -> None:
         if not tokenizer.end_tokens:
             raise UnsupportedError("constraints need an end token, and this model names none")
+        map_large_blocks()
         vocabulary = _Vocabulary(tokenizer)
         self._index = LLTokenizer(
             TokenizerWrapper(vocabulary), eos_token=sorted(tokenizer.end_tokens), slices=_SLICES
         )
         vocabulary.tokens.clear()  # the index has its own copy
+        return_freed_heap()
 
     def spell(self, text: str) -> list[int]:
         """Plain tokens for just these characters."""
@@ -68,7 +70,7 @@ class Matcher:
         self._source = source
         self._matcher = _compile(index, source)
         self._growth = Growth()
-        self._room = max(_ROOM_BYTES - source.compiling_bytes // 2, _LEAST_ROOM_BYTES)
+        self._room = max(_ROOM_BYTES - source.compiling_bytes * 3 // 4, _LEAST_ROOM_BYTES)
         self._seconds_left = _FIRST_SECONDS
 
     @property
@@ -101,6 +103,7 @@ class Matcher:
         with self._growth.counting():
             mask = self._matcher.compute_bitmask()
         self._seconds_left += _SECONDS_PER_TOKEN - (time.thread_time() - started)
+        self._seconds_left = min(self._seconds_left, _FIRST_SECONDS)  # quick tokens save up no more
         if self.error or self._seconds_left < 0:
             raise _too_complex()
         return mask
