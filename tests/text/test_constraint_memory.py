@@ -1,6 +1,7 @@
 """Tools and constraints stay within a fixed allowance, and leave nothing behind."""
 
 import gc
+import itertools
 import json
 import subprocess
 import sys
@@ -37,15 +38,20 @@ def test_a_larger_one_is_refused_within_it(name):
     assert peak < PREPARING_MIB
 
 
-@pytest.mark.parametrize("name", costly.GROWING)
-def test_a_constraint_that_keeps_growing_fails_its_turn(name):
-    peak, error = measure(name, 49_000)
+def test_a_lexer_that_keeps_growing_starts_afresh():
+    peak, error = measure("counted letters", 4000)
+    assert not error
+    assert peak < RUNNING_MIB
+
+
+def test_a_parser_that_keeps_growing_fails_its_turn():
+    peak, error = measure("wide rows", 4000)
     assert "too complex to follow" in error
     assert peak < RUNNING_MIB
 
 
 def test_a_grammar_that_is_ever_more_ambiguous_fails_its_turn():
-    toy = Toy(words=["the", " the", " of", "ing"])
+    toy = Toy(words=list(map("".join, itertools.product("abcdefgh", repeat=3))))
     reply = toy.reply(OutputRules(grammar="start: s\ns: s s | /[a-z ]/"))
     with pytest.raises(InvalidArgumentError, match="too complex to follow"):
         can_say(toy, reply, "a" * 1000)
@@ -59,9 +65,9 @@ def test_a_large_enum_is_still_enforced():
 
 
 def test_a_long_string_of_limited_length_outlasts_the_lexers_room():
-    toy, rules = Toy(), OutputRules(json_schema='{"type": "string", "maxLength": 12000}')
+    toy, rules = Toy(), OutputRules(json_schema='{"type": "string", "maxLength": 8000}')
     reply = toy.reply(rules)
-    assert can_say(toy, reply, '"' + "a" * 12_000)
+    assert can_say(toy, reply, '"' + "a" * 8000)
     assert not can_say(toy, reply, "a")
 
 

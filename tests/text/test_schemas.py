@@ -260,6 +260,14 @@ def test_a_long_chain_of_references_in_a_deep_value_overflows_no_stack(depth, fa
         toy.say("[" * depth + "1" + "]" * depth + END, OutputRules(json_schema=schema))
 
 
+def test_a_fault_under_thousands_of_choices_is_not_explained():
+    links = {str(at): {"anyOf": [{"$ref": f"#/$defs/{at + 1}"}]} for at in range(2400)}
+    last = {"type": "array", "items": {"$ref": "#/$defs/0"}}
+    schema = json.dumps({"$defs": links | {"2400": last}, "$ref": "#/$defs/0"})
+    with pytest.raises(InvalidArgumentError, match="the validator rejects it"):
+        toy.say("[" * 8 + "1" + "]" * 8 + END, OutputRules(json_schema=schema))
+
+
 def test_patterns_are_bounded_in_size_and_in_time(monkeypatch):
     large = {"anyOf": [{"pattern": rf"\p{{L}}{{90}}{number}"} for number in range(2000)]}
     with pytest.raises(

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 _PAGE_BYTES = resource.getpagesize()
 _LIBC = ctypes.CDLL(None)
-_M_MMAP_THRESHOLD, _OWN_MAPPING_BYTES = -3, 128 << 10
+_M_MMAP_THRESHOLD, _OWN_MAPPING_BYTES = -3, 256 << 10
 
 
 class Growth:

@@ -18,7 +18,7 @@ _MAX_SYMBOLS = 30_000
 _FUEL, _CALLERS_FUEL = 400_000, 200_000
 # For a grammar, which keeps most of what compiling it took, and all that following it adds.
 # The mask that passes this adds up to 4 MiB more.
-_ROOM_BYTES, _LEAST_ROOM_BYTES = 12 << 20, 4 << 20
+_ROOM_BYTES, _LEAST_ROOM_BYTES = 11 << 20, 4 << 20
 _LARGE_BYTES = 1 << 20
 # Tokens that fit in any string are allowed at once. Each slice takes 60 bytes a token, and this
 # one alone is as quick as llguidance's four, also in strings of limited length.

@@ -23,6 +23,8 @@ _PATTERN_SIZES = tuple(16 << power for power in range(10, 20))  # bytes, compile
 MAX_PATTERN_SECONDS = 1.0  # of processor time, for one value
 _MAX_BACKTRACKS = 20_000
 _MAX_EXPLAINING_STEPS = 200_000
+_MAX_EXPLAINING_BYTES = 8 << 20
+_FAULT_BYTES, _LEVEL_BYTES, _PART_BYTES = 1024, 64, 128
 _USUAL_LEVELS, _MAX_LEVELS = 100, 100_000  # of recursion
 _LINKS = {"$ref", "allOf", "anyOf", "oneOf", "not", "if", "dependencies", "dependentSchemas"}
 _LONGEST_MESSAGE = 200
@@ -127,20 +129,28 @@ class Validator:
         return True
 
     def _can_explain(self, value: object) -> bool:
-        """To explain a fault, the library follows every reference anew each time it meets it."""
-        steps = _MAX_EXPLAINING_STEPS
-        pending: list[tuple[Any, object]] = [(self._document.root, value)]
+        """To explain a fault, the library follows every reference anew each time it meets it.
+
+        Within the options of a choice it keeps every fault, with its path and a copy of its value.
+        """
+        steps, room = _MAX_EXPLAINING_STEPS, _MAX_EXPLAINING_BYTES
+        pending: list[tuple[Any, object, int, bool]] = [(self._document.root, value, 0, False)]
         while pending and steps > 0:
-            schema, part = pending.pop()
-            if "$dynamicRef" in schema or "$recursiveRef" in schema:
+            schema, part, level, in_choice = pending.pop()
+            if in_choice:
+                room -= _FAULT_BYTES + _LEVEL_BYTES * level + _copy_bytes(part)
+            if "$dynamicRef" in schema or "$recursiveRef" in schema or room < 0:
                 return False
+            in_choice = in_choice or "anyOf" in schema or "oneOf" in schema
             reached = [(self._document.target(schema), part)]
             for path, child in children(schema):
                 reached += [(child, each) for each in _applies_to(path, part)]
                 steps -= 1
                 if len(reached) > steps:
                     return False
-            pending += [pair for pair in reached if isinstance(pair[0], dict)]
+            pending += [
+                (*pair, level + 1, in_choice) for pair in reached if isinstance(pair[0], dict)
+            ]
             steps -= len(reached)
         return not pending
 
@@ -187,6 +197,10 @@ def _parts(value: object) -> Iterator[object]:
     if isinstance(value, dict | list):
         for part in [*value, *value.values()] if isinstance(value, dict) else value:
             yield from _parts(part)
+
+
+def _copy_bytes(value: object) -> int:
+    return sum(_PART_BYTES + (len(part) if isinstance(part, str) else 0) for part in _parts(value))
 
 
 def _depth(value: object) -> int:
