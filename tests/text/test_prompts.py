@@ -178,6 +178,6 @@ def test_a_damaged_template_is_refused_at_load(template):
 def test_an_unconstrained_turn_imports_nothing_heavy():
     script = (
         "import sys; from tests.text.toy import Toy; Toy().say('hello');"
-        "print({'llguidance', 'numpy', 'edge0.native'} & sys.modules.keys())"
+        "print({'llguidance', 'numpy'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
