@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from edge0.errors import InvalidArgumentError
+from edge0.text.tokenizer import MOST_MARKUP_BYTES
 from edge0.text.window_cache import CACHE_BYTES, WindowCache
 from tests.text.toy import Toy
 
@@ -53,25 +55,34 @@ def peak(action, unit, end, size):
 
 @pytest.mark.parametrize("action", ["tokenize", "render"])
 @pytest.mark.parametrize(
-    ("unit", "end", "size", "multiple"),
+    ("unit", "end", "size"),
     [
-        ("🦀", "", MIB // 4, 12),  # the longest word
-        ("\U0001d160", "", MIB // 4, 16),  # which NFC triples
-        ("1.", "", MIB - 100, 16),  # a word and a token for each byte
-        ("🦀", "", 4 * MIB, 12),  # too many tokens
-        ("<", "", 4 * MIB, 12),  # doubled by escaping
-        ("x", "🦀", 4 * MIB, 16),  # Python takes four bytes for every character
-        ("<", "🦀", 4 * MIB, 26),  # both
+        ("🦀", "", MIB // 4),  # the longest word
+        ("\U0001d160", "", MIB // 4),  # which NFC triples
+        ("1.", "", MIB - 100),  # a word and a token for each byte
+        ("🦀", "", 4 * MIB),  # too many tokens
+        ("<", "", 4 * MIB),  # doubled by escaping
+        ("x", "🦀", 4 * MIB),  # Python takes four bytes for every character
+        ("<", "🦀", 4 * MIB),  # both
+        ("<", "🦀", MOST_MARKUP_BYTES // 8 - 100),  # the most of that which is rendered
     ],
     ids=ascii,
 )
-def test_text_takes_a_fixed_amount_and_a_multiple_of_its_bytes(action, unit, end, size, multiple):
-    assert peak(action, unit, end, size) < 8 * MIB + multiple * size
+def test_any_text_takes_a_bounded_amount(action, unit, end, size):
+    assert peak(action, unit, end, size) < min(40 * MIB, 8 * MIB + 48 * size)
 
 
+@pytest.mark.parametrize("size", [MIB // 4, 4 * MIB])
 @pytest.mark.parametrize("unit", ["[]", "[" * 60 + '"<"' + "]" * 60], ids=["wide", "deep"])
-def test_the_arguments_of_calls_take_a_larger_multiple(unit):
-    assert peak("call", unit + ",", "0", MIB // 2) < 8 * MIB + 52 * MIB // 2
+def test_so_do_the_arguments_of_calls(unit, size):
+    assert peak("call", unit + ",", "0", size) < 40 * MIB
+
+
+def test_text_that_python_would_hold_too_widely_is_refused():
+    tokenizer = Toy(words=["xx", "xxxx"], merges=["x x", "xx xx"]).tokenizer
+    assert len(tokenizer.encode("x" * 2_000_000)) == 500_000
+    with pytest.raises(InvalidArgumentError, match="characters"):
+        tokenizer.encode("x" * 2_000_000 + "🦀")
 
 
 def test_the_parameters_of_tools_take_the_largest_multiple():

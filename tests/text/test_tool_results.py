@@ -7,6 +7,7 @@ import pytest
 
 from edge0.errors import InvalidArgumentError
 from edge0.text import Role, TextMessage, ToolCall
+from edge0.text.tool_results import in_call_order, one_call_a_message
 from tests.text.toy import TOOLS, Toy, user
 
 RENDERS_CALLS = (
@@ -97,3 +98,17 @@ def test_an_error_names_a_call_by_where_it_was_sent(toy):
     with pytest.raises(InvalidArgumentError) as refusal:
         seen(toy, TextMessage(Role.ASSISTANT, tool_calls=made), result("b", "2"))
     assert refusal.value.field == "input.messages[1].tool_calls[0].arguments_json"
+
+
+def test_a_template_that_takes_one_call_gets_each_with_its_result():
+    messages = [
+        user("Hi"),
+        calls(Oslo="a", Rome="b", Bern="c"),
+        result("Rome", "b"),
+        result("Oslo", "a"),
+    ]
+    split = list(one_call_a_message(in_call_order(messages)))
+    ids = [
+        each.tool_call_id or "".join(call.id.upper() for call in each.tool_calls) for each in split
+    ]
+    assert ids == ["", "A", "a", "B", "b", "C"]

@@ -47,7 +47,7 @@ class AsyncClient:
         session: bool = False,
         **defaults: Unpack[TurnOptions],
     ) -> AsyncChat:
-        """A new conversation. With `session`, it reserves state on the server until it closes."""
+        """A new conversation. With `session`, it keeps its state on the server until it closes."""
         return AsyncChat(self._link, system, model, tools, messages, session, defaults)
 
     async def is_live(self) -> bool:

@@ -1,12 +1,14 @@
 """Refuses a conversation that is malformed or past a limit, before anything is made of it."""
 
 from edge0.errors import InvalidArgumentError
+from edge0.text.json_text import count_parts
 from edge0.text.messages import ChatInput, Role, TextMessage
 from edge0.text.rules import check_limit
 from edge0.text.tools import MAX_TOOLS, check_name
 
 MAX_MESSAGES = 8192
 MAX_CALLS = 8192
+MAX_ARGUMENT_PARTS = 1 << 17  # keys and values of all past calls, 120 bytes each when parsed
 MAX_TOOL_CHARACTERS = 1 << 21  # of all tools' parameters, which take 20 times as much when parsed
 
 
@@ -17,6 +19,8 @@ def check_input(chat_input: ChatInput) -> None:
     check_limit(len(messages), MAX_MESSAGES, "messages", "input.messages")
     calls = sum(len(message.tool_calls) for message in messages)
     check_limit(calls, MAX_CALLS, "tool calls", "input.messages")
+    parts = sum(count_parts(call.arguments_json) for each in messages for call in each.tool_calls)
+    check_limit(parts, MAX_ARGUMENT_PARTS, "keys and values in calls' arguments", "input.messages")
     for index, message in enumerate(messages):
         _check_message(message, f"input.messages[{index}]")
     check_limit(len(chat_input.tools), MAX_TOOLS, "tools", "input.tools")

@@ -13,7 +13,7 @@ from edge0.text.json_text import parse_json, parse_object
 from edge0.text.messages import Role, TextMessage, ToolCall
 from edge0.text.past_replies import call_writer, reasoning_block
 from edge0.text.tokenizer import Tokenizer
-from edge0.text.tool_results import in_call_order
+from edge0.text.tool_results import in_call_order, one_call_a_message
 from edge0.text.tools import Toolset
 
 Message = dict[str, Any]
@@ -34,6 +34,9 @@ class ChatTemplate:
             bool(re.search("think>|enable_thinking", source)) and "<response>" not in source
         )
         self._renders_calls = "tool_calls" in source
+        self._takes_single_calls = bool(
+            re.search(r"not message.tool_calls ?\| ?length == 1", source)
+        )
         self._handles_reasoning = bool(re.search(r"reasoning_content|split\(.</think>", source))
         self._write_calls = call_writer(source, self.call_format)
 
@@ -41,7 +44,10 @@ class ChatTemplate:
         self, messages: Sequence[TextMessage], toolset: Toolset, thinking: bool, today: date
     ) -> str:
         self._check_calls(messages)
-        entries = [self._entry(message, thinking) for message in in_call_order(messages)]
+        ordered = in_call_order(messages)
+        if self._takes_single_calls:
+            ordered = list(one_call_a_message(ordered))
+        entries = [self._entry(message, thinking) for message in ordered]
         if toolset.definitions and messages[0].role == Role.SYSTEM:
             entries[0]["content"] += self._dropped_instruction
         markup = self._render(entries, self._escape(toolset.definitions), thinking, today)

@@ -40,10 +40,12 @@ _LONGEST_CACHED = 4096
 COUNTED_EXACTLY = 1 << 18  # characters; a longer input is refused on an estimate
 _MOST_SHRINKAGE = 2  # templates trim text, and write JSON without its indentation
 _MOST_TOKENS = 1 << 20  # where no context bounds them; their list is outside the ledger
+MOST_MARKUP_BYTES = 6 << 20  # as Python holds it; a template makes about five copies
 _TOKEN_BYTES = 4
+_BEYOND_16_BITS = re.compile("[\U00010000-\U0010ffff]")
 
 # Bytes, as measured.
-_INDEX_BYTES = 390  # for each token, in the index that the first constrained turn builds
+_INDEX_BYTES = 200  # for each token, in the index that the first constrained turn builds
 _ADDED_BYTES = 1000  # for each added token, in the pipeline and here
 _PIPELINE_BYTES = 1 << 18
 
@@ -142,6 +144,21 @@ class Tokenizer:
             read += len(window[0])
             if count > most:
                 raise _too_long(f"about {count * length // read}", capacity)
+        self._refuse_too_large(texts)
+
+    def _refuse_too_large(self, texts: Sequence[str]) -> None:
+        """One wide character makes Python widen all the others, and escaping adds characters."""
+        marks = sum(text.count(opener) for text in texts for opener in self._openers)
+        width = 1 if not marks and all(map(str.isascii, texts)) else 2
+        if any(map(_BEYOND_16_BITS.search, texts)):
+            width = 4
+        characters = sum(map(len, texts)) + marks
+        if characters * width > MOST_MARKUP_BYTES:
+            raise InvalidArgumentError(
+                f"the input has about {characters} characters, and the limit for text of its "
+                f"kind is {MOST_MARKUP_BYTES // width}; send less",
+                "input",
+            )
 
     def encode_continuation(self, markup: str) -> Sequence[int]:
         """The tokens of short markup that follows other text."""

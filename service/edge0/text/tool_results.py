@@ -64,6 +64,21 @@ def in_call_order(messages: Sequence[TextMessage]) -> list[TextMessage]:
     return [_answered_first(message, index, answered_at) for index, message in enumerate(ordered)]
 
 
+def one_call_a_message(messages: Sequence[TextMessage]) -> Iterator[TextMessage]:
+    """For a template that takes no more. The messages are in call order already."""
+    later_calls: deque[TextMessage] = deque()
+    for message in messages:
+        if message.role != Role.TOOL:
+            yield from later_calls  # they have no result
+            later_calls = deque(
+                TextMessage(Role.ASSISTANT, tool_calls=[call]) for call in message.tool_calls[1:]
+            )
+        yield replace(message, tool_calls=message.tool_calls[:1])
+        if message.role == Role.TOOL and later_calls:
+            yield later_calls.popleft()
+    yield from later_calls
+
+
 def _runs(messages: Sequence[TextMessage]) -> Iterator[tuple[Role, list[int]]]:
     """The indices of neighbours with one role: some servers give each call a message of its own."""
     for role, run in groupby(range(len(messages)), lambda index: messages[index].role):

@@ -42,6 +42,7 @@ class SavedState:
         self._prefixes = prefixes
         self._identities: dict[native.Model, bytes] = {}
         self._changed = threading.Condition()
+        self._writing: list[Prefix] = []  # it may have left the prefixes meanwhile
         self._closed = False
         self._complained = False
         self._reading = threading.Lock()  # so that turns with one prompt read it once
@@ -51,11 +52,11 @@ class SavedState:
         self._identities[core] = identity
 
     def remove_model(self, core: native.Model) -> None:
+        def is_written() -> bool:
+            return all(each.core is not core for each in self._writing + self._prefixes.unsaved())
+
         with self._changed:
-            self._changed.wait_for(
-                lambda: all(prefix.core is not core for prefix in self._prefixes.unsaved()),
-                DRAIN_SECONDS,
-            )
+            self._changed.wait_for(is_written, DRAIN_SECONDS)
             del self._identities[core]
 
     def wake(self) -> None:
@@ -72,8 +73,10 @@ class SavedState:
         while not self._closed:
             with self._changed:
                 self._changed.wait_for(lambda: self._closed or self._prefixes.unsaved())
-            for prefix in self._prefixes.unsaved()[:1]:
+                self._writing = self._prefixes.unsaved()[:1]
+            for prefix in self._writing:
                 self._try_to_write(prefix)
+            self._writing = []
             self.wake()
 
     def _try_to_write(self, prefix: Prefix) -> None:
