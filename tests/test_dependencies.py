@@ -60,6 +60,7 @@ def imported(*packages):
                 modules.add(node.module)
     tops = {".".join(m.split(".")[: 2 if m.startswith("google.") else 1]) for m in modules}
     tops -= {*sys.stdlib_module_names, "_typeshed", SERVICE.name, CLIENT.name}
+    tops -= {"pydantic", "pydantic_core"}  # only for a type that the caller has made with them
     return {canonicalize_name(providers[top][0]) for top in tops}
 
 

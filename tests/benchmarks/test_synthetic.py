@@ -12,12 +12,12 @@ from benchmarks.synthetic import SHAPES
 @pytest.fixture(scope="module")
 def one_layer(tmp_path_factory):
     path = tmp_path_factory.mktemp("synthetic") / "granite.gguf"
-    synthetic.write(replace(SHAPES["granite-1b"], layers=1, vocabulary=2000), path)
+    synthetic.write(replace(SHAPES["granite-1b-q4_0"], layers=1, vocabulary=2000), path)
     return path
 
 
 @pytest.mark.parametrize(
-    ("shape", "billions"), [("granite-1b", 1.3), ("dense-3b", 3.1), ("qwen3.5-35b-a3b", 34.7)]
+    ("shape", "billions"), [("granite-1b-q4_0", 1.3), ("dense-3b", 3.1), ("qwen3.5-35b-a3b", 34.7)]
 )
 def test_a_shape_has_as_many_weights_as_its_model(shape, billions):
     weights = sum(math.prod(weight.shape) for weight in SHAPES[shape].weights())

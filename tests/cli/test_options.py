@@ -10,7 +10,7 @@ from edge0.cli.options import parse_size
 from edge0.cli.reading import read_key, read_lines, read_text
 from edge0.cli.terminal import plain
 from edge0.engine import GenerationOverrides, RuntimeOptions
-from edge0.engine.settings import declared
+from edge0.engine.settings.declare import declared
 from edge0.errors import InvalidArgumentError
 from edge0.server import ServerOptions
 
@@ -83,4 +83,6 @@ def test_help_shows_the_defaults_that_apply():
     numbers = {name: value for name, value in defaults.items() if type(value) in (int, float)}
     for name, value in numbers.items():
         [shown] = re.findall(r"\[default: \D*(.+)]", options[name].help)
-        assert (parse_size(shown) if name.endswith("bytes") else float(shown)) == value, name
+        assert (parse_size(shown) if name.endswith(("bytes", "size")) else float(shown)) == value, (
+            name
+        )

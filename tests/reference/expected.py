@@ -8,7 +8,8 @@ from tests.support.tiny_models import VOCABULARY
 
 # Longer than the tiny Mistral's window, than a page, and than a span of a GPU's cache.
 TOKENS = np.random.RandomState(0).randint(VOCABULARY, size=300).tolist()
-POSITIONS = [0, 1, 2, 7, 16, 23, 24, 40, 63, 64, 79, 128, 255, 256, 257, 299]
+# At 257 two of the tiny Qwen3's experts tie within 0.0003, so either may be chosen.
+POSITIONS = [0, 1, 2, 7, 16, 23, 24, 40, 63, 64, 79, 128, 255, 256, 258, 299]
 # On logits of about ±2. The engine rounds keys and values to float16; transformers does not.
 TOLERANCE = 0.02
 
