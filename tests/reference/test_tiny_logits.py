@@ -54,5 +54,5 @@ def test_four_bits_give_what_their_decoded_weights_give(tiny_model, tmp_path, fa
 
     (decoded,) = rewrite_gguf(tiny_model(family), tmp_path / "decoded.gguf", edit_arrays=decode)
     found, wanted = engine.logits(quantized, TOKENS), engine.logits(decoded, TOKENS)
-    assert np.abs(found - wanted).mean() < 0.1
-    assert np.abs(wanted[POSITIONS] - EXPECTED[family]).mean() > 0.2
+    cost_of_four_bits = np.abs(wanted[POSITIONS] - EXPECTED[family]).mean()
+    assert np.abs(found - wanted).mean() < min(0.1, cost_of_four_bits / 3)
