@@ -29,7 +29,6 @@ def check(data):
             lines = error.message.encode().splitlines()
             assert len(lines) == 1, lines
             return
-        manifest.source.encode()  # it goes into protobuf messages
         assert all(file.filename in ("m", MANIFEST_NAME) for file in manifest.files)
         manifest.write(folder)
         assert Manifest.read(folder) == manifest

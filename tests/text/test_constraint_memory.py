@@ -1,7 +1,6 @@
 """Tools and constraints stay within a fixed allowance, and leave nothing behind."""
 
 import gc
-import itertools
 import json
 import subprocess
 import sys
@@ -51,7 +50,7 @@ def test_a_parser_that_keeps_growing_fails_its_turn():
 
 
 def test_a_grammar_that_is_ever_more_ambiguous_fails_its_turn():
-    toy = Toy(words=list(map("".join, itertools.product("abcdefgh", repeat=3))))
+    toy = Toy(words=["b" * 150])
     reply = toy.reply(OutputRules(grammar="start: s\ns: s s | /[a-z ]/"))
     with pytest.raises(InvalidArgumentError, match="too complex to follow"):
         can_say(toy, reply, "a" * 1000)

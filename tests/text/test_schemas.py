@@ -271,7 +271,7 @@ def test_a_fault_under_thousands_of_choices_is_not_explained():
 def test_patterns_are_bounded_in_size_and_in_time(monkeypatch):
     large = {"anyOf": [{"pattern": rf"\p{{L}}{{90}}{number}"} for number in range(2000)]}
     with pytest.raises(
-        InvalidArgumentError, match="needs more than 14 MiB to compile, at .*pattern"
+        InvalidArgumentError, match=r"needs more than 14 MiB to compile, at .*pattern"
     ):
         reply_to(large)
 

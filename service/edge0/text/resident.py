@@ -4,7 +4,9 @@ import ctypes
 import resource
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
+_SIZES = Path("/proc/self/statm")
 _PAGE_BYTES = resource.getpagesize()
 _LIBC = ctypes.CDLL(None)
 _M_MMAP_THRESHOLD, _OWN_MAPPING_BYTES = -3, 256 << 10
@@ -47,6 +49,6 @@ def _thread_faults() -> int:
 
 
 def _resident_pages() -> int:
-    with open("/proc/self/statm", "rb", buffering=0) as file:
+    with _SIZES.open("rb", buffering=0) as file:
         _, resident, from_files, *_ = file.read(256).split()
     return int(resident) - int(from_files)

@@ -52,7 +52,7 @@ def _convert(text: str) -> str:
 
 
 def _check_directives(source: str) -> None:
-    """The JSON of `%json` and `%regex` goes to llguidance as it is, and any of it may be a regex."""
+    """The JSON of `%json` and `%regex` goes to llguidance as it is, and may hold regexes."""
     footprint, decoder = Footprint(), json.JSONDecoder(object_pairs_hook=_check_steps)
     for directive in _DIRECTIVE.finditer(source):
         with suppress(json.JSONDecodeError):  # it lies in a string, or llguidance will say so
