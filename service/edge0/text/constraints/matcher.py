@@ -16,8 +16,7 @@ _MAX_ITEMS_IN_ROW = 20_000  # an object offers all its keys at once
 _MAX_SYMBOLS = 30_000
 # A unit of fuel makes up to 80 bytes, in a caller's terminals that double each other.
 _FUEL, _CALLERS_FUEL = 400_000, 200_000
-# For a grammar, which keeps most of what compiling it took, and all that following it adds.
-# The mask that passes this adds up to 4 MiB more.
+# What following a grammar may add to it. The mask that passes this adds up to 4 MiB more.
 _ROOM_BYTES, _LEAST_ROOM_BYTES = 11 << 20, 4 << 20
 _LARGE_BYTES = 1 << 20
 # Tokens that fit in any string are allowed at once. Each slice takes 60 bytes a token, and this
@@ -70,7 +69,7 @@ class Matcher:
         self._source = source
         self._matcher = _compile(index, source)
         self._growth = Growth()
-        self._room = max(_ROOM_BYTES - source.compiling_bytes * 3 // 4, _LEAST_ROOM_BYTES)
+        self._room = _room(source)
         self._seconds_left = _FIRST_SECONDS
 
     @property
@@ -118,6 +117,13 @@ class Matcher:
             # With little room left, it would start afresh for every token.
             if not self.consume([token]) or self._growth.bytes > self._room * 3 // 4:
                 raise _too_complex()
+
+
+def _room(source: Source) -> int:
+    """A grammar keeps most of what compiling it took, and that counts against its room."""
+    if not source.has_callers_lark:  # but an object of thousands of keys needs all of it
+        return _ROOM_BYTES
+    return max(_ROOM_BYTES - source.compiling_bytes * 3 // 4, _LEAST_ROOM_BYTES)
 
 
 def _compile(index: LLTokenizer, source: Source) -> LLMatcher:
