@@ -104,6 +104,9 @@ def flip_a_bit(path):
         lambda paths: paths[0].write_bytes(paths[0].read_bytes() + b"\0"),
         lambda paths: paths[0].unlink(),
         swap_two,
+        lambda paths: (paths[0].unlink(), os.mkfifo(paths[0])),
+        lambda paths: (paths[0].unlink(), paths[0].mkdir()),
+        lambda paths: (paths[0].unlink(), paths[0].symlink_to(paths[1])),
     ],
 )
 def test_a_damaged_page_is_never_used_and_is_written_again(restart, open_runtime, folder, damage):

@@ -9,9 +9,9 @@ import sys
 from pathlib import Path
 
 from edge0.errors import InvalidArgumentError
+from edge0.heap import return_freed_heap
 from edge0.text import ChatInput, OutputRules, Prompt, Tool
 from edge0.text.parser import Thinking
-from edge0.text.resident import return_freed_heap
 from edge0.text.tools import Toolset
 from tests.text.babble import allowed
 from tests.text.toy import Toy

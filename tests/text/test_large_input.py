@@ -40,6 +40,10 @@ def reply(**fields):
     return TextMessage(Role.ASSISTANT, **fields)
 
 
+def call_with(arguments):
+    return ToolCall("1", "f", json.dumps(arguments))
+
+
 def wide_schema(properties):
     return json.dumps({"properties": {f"p{n}": {"type": "string"} for n in range(properties)}})
 
@@ -50,7 +54,7 @@ HUGE = {
     "no word ends": lambda: ([user("<" * (16 * MIB))], ()),
     "many messages": lambda: ([user(f"{n}{html(8000)}") for n in range(2000)], ()),
     "reasoning": lambda: ([reply(reasoning_content=html(15 * MIB))], ()),
-    "arguments": lambda: ([reply(tool_calls=[ToolCall("1", "f", wide_schema(400_000))])], ()),
+    "arguments": lambda: ([reply(tool_calls=[call_with({"text": html(15 * MIB)})])], ()),
     "description": lambda: ([user("Hi")], [Tool("f", html(15 * MIB))]),
     "parameters": lambda: ([user("Hi")], [Tool(f"f{n}", "", wide_schema(500)) for n in range(128)]),
 }
@@ -62,6 +66,15 @@ def test_a_huge_input_is_refused_with_little_memory(shape):
     with tracing() as traced:
         with pytest.raises(CapacityExceededError, match=r"has about \d+ tokens .* holds 4096;"):
             toy.render(*messages, tools=tools, thinking=True, capacity=4096)
+        _, peak = traced()
+    assert peak < 4 * MIB
+
+
+def test_arguments_of_many_parts_are_refused_before_they_are_parsed():
+    toy, call = Toy("tagged"), ToolCall("1", "f", wide_schema(400_000))
+    with tracing() as traced:
+        with pytest.raises(InvalidArgumentError, match="keys and values in calls' arguments"):
+            toy.render(reply(tool_calls=[call]), capacity=4096)
         _, peak = traced()
     assert peak < 4 * MIB
 

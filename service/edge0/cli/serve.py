@@ -107,7 +107,7 @@ def serve(options: ServeOptions, load: LoadOptions) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: news.put(None))  # put is safe in a handler
 
-    from edge0.engine.host.memory import keep_heap_small
+    from edge0.heap import keep_heap_small
     from edge0.server import Server
     from edge0.server.log import PullLog, log_to_stderr
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Self, Unpack
 
-from edge0.engine.host.memory import return_freed_heap
 from edge0.engine.models.loaded import NO_OVERRIDES, Input, LoadedModel
 from edge0.engine.models.store import Store
 from edge0.engine.reports import ModelDescription
@@ -19,6 +18,7 @@ from edge0.errors import (
     SessionInvalidError,
     UnloadingError,
 )
+from edge0.heap import return_freed_heap
 from edge0.text import Prompt
 
 

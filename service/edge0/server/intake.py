@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 import grpc
 from google.protobuf.message import DecodeError, Message
 
-from edge0.engine.host.memory import return_freed_heap
 from edge0.errors import InvalidArgumentError
+from edge0.heap import return_freed_heap
 from edge0.server.health import EDGE0_SERVICE
 from edge0.server.holdings import SMALL_BYTES, Holdings
 from edge0.server.lanes import MAX_WAITING, Lane

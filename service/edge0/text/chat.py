@@ -76,6 +76,6 @@ def _markup(
     template: ChatTemplate, chat_input: ChatInput, thinking: bool, today: date
 ) -> tuple[str, Toolset]:
     toolset = Toolset.from_input(chat_input)
-    if toolset.definitions and template.call_format is None:
+    if toolset.shown and template.call_format is None:
         raise no_tools("input.tools")
     return template.render(chat_input.messages, toolset, thinking, today), toolset

@@ -48,7 +48,7 @@ class ChatTemplate:
         if self._takes_single_calls:
             ordered = list(one_call_a_message(ordered))
         entries = [self._entry(message, thinking) for message in ordered]
-        if toolset.definitions and messages[0].role == Role.SYSTEM:
+        if toolset.shown and messages[0].role == Role.SYSTEM:
             entries[0]["content"] += self._dropped_instruction
         markup = self._render(entries, self._escape(toolset.definitions), thinking, today)
         tokenizer = self._tokenizer

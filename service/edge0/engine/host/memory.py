@@ -1,14 +1,11 @@
 """The ledger as callers see it, beside what the process really holds."""
 
-import ctypes
 import math
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
 from edge0 import native
 from edge0.engine.host.machine import ProcessMemory, physical_memory, resident_memory
-
-_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8  # from glibc's malloc.h
 
 
 class MemoryPurpose(StrEnum):
@@ -84,17 +81,3 @@ def take_snapshot(ledger: native.Ledger) -> MemorySnapshot:
 def in_mebibytes(size: int) -> str:
     """Rounded up and spelt as `--memory-budget` reads it, so that the figure is enough."""
     return f"{math.ceil(size / 2**20)}MiB"
-
-
-def keep_heap_small() -> None:
-    """For a process of our own. glibc would else give each thread an arena, and learn from each
-    large block that it frees to keep such blocks."""
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_ARENA_MAX, 2)
-        mallopt(_M_MMAP_THRESHOLD, 256 << 10)
-
-
-def return_freed_heap() -> None:
-    """glibc keeps freed pages, which the ledger would not show, until it is told to trim."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)

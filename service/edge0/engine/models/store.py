@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from edge0 import native
-from edge0.engine.host.memory import PlannedMemory, in_mebibytes, return_freed_heap
+from edge0.engine.host.memory import PlannedMemory, in_mebibytes
 from edge0.engine.models.blueprint import Blueprint, draw_up
 from edge0.engine.models.loaded import LoadedModel
 from edge0.engine.models.planning import Room
@@ -30,6 +30,7 @@ from edge0.errors import (
     RuntimeEndedError,
     UnloadingError,
 )
+from edge0.heap import return_freed_heap
 
 log = logging.getLogger("edge0")
 

@@ -55,7 +55,7 @@ class PageFolder:
     def read(self, name: str, page: native.Page) -> bool:
         """Whether the page now holds what was written under this name."""
         digest = xxh3_128(name.encode())
-        with suppress(OSError), (self._path / name).open("rb") as file:
+        with suppress(OSError), open(self._path / name, "rb", opener=_without_waiting) as file:
             for offset, chunk in _chunks(page):
                 digest.update(chunk[: file.readinto(chunk)])
                 page.write(offset, chunk)
@@ -89,7 +89,7 @@ class PageFolder:
             with suppress(KeyError, OSError):
                 with self._lock:
                     self._sizes.move_to_end(name)
-                os.utime(self._path / name)
+                os.utime(self._path / name, follow_symlinks=False)
 
     def _list(self) -> Iterator[tuple[str, os.stat_result]]:
         for path in self._path.iterdir():
@@ -105,8 +105,12 @@ class PageFolder:
             self._remove(oldest)
 
     def _remove(self, name: str) -> None:
+        path = self._path / name
         with suppress(OSError):
-            (self._path / name).unlink()
+            if stat.S_ISDIR(path.lstat().st_mode):
+                path.rmdir()
+            else:
+                path.unlink()
         self._note(name, None)
 
     def _note(self, name: str, size: int | None) -> None:
@@ -131,6 +135,11 @@ def _chunks(page: native.Page) -> Iterator[tuple[int, memoryview]]:
 
 def _for_owner_only(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
+
+
+def _without_waiting(path: str, flags: int) -> int:
+    """Opening a named pipe would wait for a writer, and a link may lead to one."""
+    return os.open(path, flags | os.O_NONBLOCK | os.O_NOFOLLOW)
 
 
 def _private_folder(parent: Path) -> Path:

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
 
 from edge0.errors import InvalidArgumentError, UnsupportedError
+from edge0.heap import map_large_blocks, return_freed_heap
 from edge0.text.constraints.grammar import Source
+from edge0.text.constraints.growth import Growth
 from edge0.text.deep_stack import on_deep_stack
-from edge0.text.resident import Growth, map_large_blocks, return_freed_heap
 from edge0.text.tokenizer import Tokenizer
 
 _MAX_LEXER_STATES = 50_000

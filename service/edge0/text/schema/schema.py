@@ -4,8 +4,8 @@ import hashlib
 from typing import TYPE_CHECKING
 
 from edge0.errors import InvalidArgumentError
+from edge0.heap import return_freed_heap
 from edge0.text.json_text import parse_object
-from edge0.text.resident import return_freed_heap
 from edge0.text.schema.document import Document, SchemaError
 from edge0.text.schema.outline import Outline
 

@@ -1,6 +1,5 @@
 """Resident memory that native libraries take, and do not report."""
 
-import ctypes
 import resource
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,8 +7,6 @@ from pathlib import Path
 
 _SIZES = Path("/proc/self/statm")
 _PAGE_BYTES = resource.getpagesize()
-_LIBC = ctypes.CDLL(None)
-_M_MMAP_THRESHOLD, _OWN_MAPPING_BYTES = -3, 256 << 10
 
 
 class Growth:
@@ -30,18 +27,6 @@ class Growth:
         yield
         self._faults += _thread_faults() - faults
         self._pages += max(_resident_pages() - pages, 0)
-
-
-def return_freed_heap() -> None:
-    """glibc keeps what one thread has freed from the others, and from the system."""
-    if hasattr(_LIBC, "malloc_trim"):
-        _LIBC.malloc_trim(0)
-
-
-def map_large_blocks() -> None:
-    """Else glibc learns to keep up to 64 MiB at the end of a thread's heap, where no trim goes."""
-    if hasattr(_LIBC, "mallopt"):
-        _LIBC.mallopt(_M_MMAP_THRESHOLD, _OWN_MAPPING_BYTES)
 
 
 def _thread_faults() -> int:
