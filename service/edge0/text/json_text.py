@@ -7,7 +7,8 @@ from typing import Any
 from edge0.errors import InvalidArgumentError
 
 MAX_DEPTH = 64
-_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_STRING = r'"(?:[^"\\]++|\\.)*+"?'
+_UP_TO_A_PART = re.compile(rf'(?:{_STRING}|[^"{{\[,:]++)*+(.)?', re.DOTALL)
 
 
 def parse_json(text: str) -> Any:
@@ -33,7 +34,7 @@ def parse_object(text: str, field: str) -> dict[str, Any]:
 
 def count_parts(text: str) -> int:
     """About how many keys and values the text holds, found without making them."""
-    return sum(map(_STRING.sub("", text).count, "{[,:"))
+    return sum(1 for found in _UP_TO_A_PART.finditer(text) if found[1])
 
 
 def to_json(value: object) -> str:
