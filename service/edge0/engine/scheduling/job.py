@@ -37,6 +37,13 @@ class Draw(NamedTuple):
     is_last: bool
 
 
+class Outlook(NamedTuple):
+    """What the turn's constraint knows of the next tokens."""
+
+    allowed: bytes | None
+    forced: list[int]
+
+
 class Failure(NamedTuple):
     error: Edge0Error
     stage: ErrorStage
@@ -95,15 +102,15 @@ class Job:
 
         self._updates: deque[Update] = deque()
         self._asked = self._answered = 0
-        self._allowed: bytes | None = None
+        self._outlook = Outlook(None, [])
         self._wants_logprobs = settings.logprobs or settings.top_logprobs > 0
         self._drafter: Drafter | None = None
         self._guesses: list[int] = []  # in the sequence, and not yet compared
         self._speculation = Speculation()
 
-    def ask(self, allowed: bytes | None) -> None:
+    def ask(self, outlook: Outlook) -> None:
         """The turn is done with all updates that it took, and wants another."""
-        self._allowed = allowed
+        self._outlook = outlook
         self._asked += 1
 
     def next_update(self) -> Update | None:
@@ -176,7 +183,7 @@ class Job:
         """A mask holds for one token, so it stops the draw from following the guesses."""
         top = self.order.request.configuration.top_logprobs if self._wants_logprobs else None
         guesses = [] if self.order.masked else self._guesses
-        return Draw(self.order.sampler, row, guesses, self._allowed, top, self._left == 1)
+        return Draw(self.order.sampler, row, guesses, self._outlook.allowed, top, self._left == 1)
 
     def commit_draw(
         self, tokens: list[int], logprobs: list[Logprobs], error: Edge0Error | None
@@ -221,7 +228,7 @@ class Job:
             plan = self.order.model.plan
             costly = plan.graph.recurrent or plan.slots
             self._drafter = Drafter(self.tokens, LEAST_COSTLY_CHANCE if costly else LEAST_CHANCE)
-        return self._drafter.propose(min(most, self._left - 1))
+        return self._drafter.propose(min(most, self._left - 1), self._outlook.forced)
 
     def _count(self, drafted: int = 0, accepted: int = 0) -> None:
         if drafted or accepted:
