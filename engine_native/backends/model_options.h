@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <string>
 
+#include "kernels/kernels.h"
+
 namespace edge0 {
 
 enum class ExpertRead { kAuto, kCached, kDirect };
@@ -20,6 +22,7 @@ struct ModelOptions {
   ExpertRead expert_read = ExpertRead::kAuto;
   int checkpoints = 0;        // the most in a sequence
   bool ggml_kernels = false;  // GGML's own operations, also on the CPU
+  const kernels::Backend* cpu_kernels = &kernels::best();
 
   int most_threads() const { return std::max(threads, prefill_threads); }
 };

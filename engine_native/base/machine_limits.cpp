@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/host_memory.h"
 #include "base/thread_pool.h"
-#include "kernels/kernels.h"
+#include "kernels/limit_loops.h"
 
 namespace edge0 {
 namespace {
@@ -35,9 +35,9 @@ MachineLimits measure_limits(int threads) {
   ThreadPool pool(threads);
   const size_t share = kBytes / threads;
   const auto read = [&](int i, int) {
-    kernels::best().read_memory(memory.data() + i * share, share);
+    kernels::limit_loops().read_memory(memory.data() + i * share, share);
   };
-  const auto multiply = [&](int, int) { kernels::best().multiply_bytes(kProducts); };
+  const auto multiply = [&](int, int) { kernels::limit_loops().multiply_bytes(kProducts); };
   return {kBytes / best_seconds(pool, threads, read),
           kProducts * threads / best_seconds(pool, threads, multiply)};
 }

@@ -38,7 +38,7 @@ bool spin_until(Done done) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) : stretches_(threads), sleeps_(threads) {
+ThreadPool::ThreadPool(int threads) : stretches_(threads), tallies_(threads), sleeps_(threads) {
   try {
     for (int thread = 1; thread < threads; ++thread) {
       helpers_.emplace_back([this, thread] { help(thread); });
@@ -65,62 +65,82 @@ void ThreadPool::run(int count, int threads, const void* task, Call call) {
     for (int index = 0; index < count; ++index) call(task, index, 0);
     return;
   }
-  task_ = task;
-  call_ = call;
-  threads_.store(threads, std::memory_order_relaxed);
-  for (int thread = 0; thread < threads; ++thread) {
-    stretches_[thread].next.store(int64_t{count} * thread / threads, std::memory_order_relaxed);
-    stretches_[thread].end = int64_t{count} * (thread + 1) / threads;
+  for (int64_t first = 0; first < count; first += kLongestStretch) {
+    const int part = std::min<int64_t>(kLongestStretch, count - first);
+    run_range(first, part, std::min({threads, part, kMostThreads}), task, call);
   }
-  gate_ += kRunUnit + kOpen;
-  for (int thread = 1; thread < threads; ++thread) {
-    Sleep& sleep = sleeps_[thread];
-    if (!sleep.begun) continue;
-    const std::lock_guard lock(mutex_);
-    sleep.begun = false;
-    sleep.wake.notify_one();
-  }
-  work(0);
-  gate_ -= kOpen;
-  while (!spin_until([this] { return (gate_ & kInside) == 0; })) continue;
 }
 
-void ThreadPool::work(int thread) {
-  const int threads = threads_.load(std::memory_order_relaxed);
-  for (int i = 0; thread < threads && i < threads; ++i) {
-    Stretch& stretch = stretches_[(thread + i) % threads];
-    // A mere look leaves the cache line shared, where taking a number would pull it over.
-    if (stretch.next.load(std::memory_order_relaxed) >= stretch.end) continue;
-    for (int index; (index = stretch.next.fetch_add(1, std::memory_order_relaxed)) < stretch.end;) {
-      call_(task_, index, thread);
-    }
+void ThreadPool::run_range(int first, int count, int threads, const void* task, Call call) {
+  for (int thread = 0; thread < threads; ++thread) __builtin_prefetch(&stretches_[thread], 1);
+  for (int thread = 0; thread < threads; ++thread) {
+    const uint32_t begin = first + int64_t{count} * thread / threads;
+    const uint32_t end = first + int64_t{count} * (thread + 1) / threads;
+    Stretch& stretch = stretches_[thread];
+    stretch.task = task;
+    stretch.call = call;
+    stretch.unclaimed.store({end - begin, static_cast<uint32_t>(threads), end},
+                            std::memory_order_release);
   }
+  // A helper that is just falling asleep is missed. Others do its tasks, and the next run wakes it.
+  for (int thread = 1; thread < threads; ++thread) {
+    if (sleeps_[thread].begun.load(std::memory_order_relaxed)) wake(thread);
+  }
+  given_tasks_ += count;
+  work(0, threads);
+  while (!spin_until([this] { return finished_tasks() == given_tasks_; })) continue;
+}
+
+void ThreadPool::wake(int thread) {
+  const std::lock_guard lock(mutex_);
+  sleeps_[thread].begun = false;
+  sleeps_[thread].wake.notify_one();
+}
+
+void ThreadPool::work(int thread, int threads) {
+  for (int owner = thread; owner < threads; ++owner) drain(stretches_[owner], thread);
+  for (int owner = 0; owner < thread; ++owner) drain(stretches_[owner], thread);
+}
+
+void ThreadPool::drain(Stretch& stretch, int thread) {
+  uint64_t finished = 0;
+  Unclaimed seen = stretch.unclaimed.load(std::memory_order_relaxed);
+  while (seen.open_to(thread)) {
+    Unclaimed rest = seen;
+    --rest.count;
+    if (!stretch.unclaimed.compare_exchange_weak(seen, rest, std::memory_order_acquire)) continue;
+    stretch.call(stretch.task, seen.end - seen.count, thread);
+    ++finished;
+    seen = stretch.unclaimed.load(std::memory_order_relaxed);
+  }
+  if (finished == 0) return;
+  std::atomic<uint64_t>& tally = tallies_[thread].tasks;
+  tally.store(tally.load(std::memory_order_relaxed) + finished, std::memory_order_release);
+}
+
+uint64_t ThreadPool::finished_tasks() const {
+  uint64_t tasks = 0;
+  for (const Tally& tally : tallies_) tasks += tally.tasks.load(std::memory_order_acquire);
+  return tasks;
 }
 
 void ThreadPool::help(int thread) {
-  for (uint64_t last_run = 0; !stopping_;) {
-    uint64_t gate = await_run(last_run, thread);
-    if (!(gate & kOpen) || !gate_.compare_exchange_strong(gate, gate + 1)) continue;
-    last_run = gate / kRunUnit;
-    work(thread);
-    --gate_;
-  }
-}
-
-// Returns the gate once it is open for a later run that wants this thread, or the pool stops.
-uint64_t ThreadPool::await_run(uint64_t last_run, int thread) {
-  uint64_t gate = 0;
+  Unclaimed own{};
   const auto called = [&] {
-    gate = gate_;
-    return (gate & kOpen) && gate / kRunUnit != last_run && thread < threads_;
+    own = stretches_[thread].unclaimed.load(std::memory_order_relaxed);
+    return own.open_to(thread);
   };
-  if (spin_until(called)) return gate;
-  std::unique_lock lock(mutex_);
-  Sleep& sleep = sleeps_[thread];
-  sleep.begun = true;
-  if (!called() && !stopping_) sleep.wake.wait(lock);
-  sleep.begun = false;
-  return gate;
+  while (!stopping_) {
+    if (spin_until(called)) {
+      work(thread, own.threads);
+      continue;
+    }
+    std::unique_lock lock(mutex_);
+    Sleep& sleep = sleeps_[thread];
+    sleep.begun = true;
+    if (!called() && !stopping_) sleep.wake.wait(lock);
+    sleep.begun = false;
+  }
 }
 
 }  // namespace edge0

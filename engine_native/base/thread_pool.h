@@ -12,7 +12,8 @@ namespace edge0 {
 // Runs numbered tasks on the calling thread and some helpers.
 //
 // There is no barrier: a run ends when its tasks are done, whoever did them. So a helper that the
-// system has descheduled delays a run only if it is inside one. Idle helpers spin briefly, then
+// system has descheduled delays a run only if it is inside a task. No cache line is written by all
+// threads, so a run costs many threads about what it costs two. Idle helpers spin briefly, then
 // sleep.
 class ThreadPool {
  public:
@@ -31,33 +32,51 @@ class ThreadPool {
  private:
   using Call = void (*)(const void* task, int index, int thread);
 
-  struct alignas(64) Stretch {
-    std::atomic<int> next{0};
-    int end = 0;
+  // Processors fetch cache lines in pairs.
+  static constexpr size_t kApart = 128;
+
+  // One word, so that a claim is valid for whichever run is under way, however late it comes.
+  struct alignas(8) Unclaimed {
+    uint32_t count : 21;
+    uint32_t threads : 11;  // only those below this may claim
+    uint32_t end;           // the tasks are the `count` before this one
+
+    bool open_to(int thread) const { return count > 0 && thread < static_cast<int>(threads); }
+  };
+  static constexpr int kLongestStretch = (1 << 21) - 1, kMostThreads = (1 << 11) - 1;
+
+  struct alignas(kApart) Stretch {
+    std::atomic<Unclaimed> unclaimed{};
+    // These may be read only with a claim in hand, which keeps the run from ending.
+    const void* task = nullptr;
+    Call call = nullptr;
   };
 
-  struct alignas(64) Sleep {
+  struct alignas(kApart) Tally {
+    std::atomic<uint64_t> tasks{0};  // that one thread has finished, in all runs
+  };
+
+  struct alignas(kApart) Sleep {
     std::atomic<bool> begun{false};
     std::condition_variable wake;
   };
 
-  // The gate's bits: the number of the run, whether helpers may still enter it, how many are in.
-  static constexpr uint64_t kOpen = 1 << 16, kInside = kOpen - 1, kRunUnit = kOpen << 1;
-
   void run(int count, int threads, const void* task, Call call);
-  void work(int thread);
+  void run_range(int first, int count, int threads, const void* task, Call call);
+  void wake(int thread);
+  void work(int thread, int threads);
+  void drain(Stretch& stretch, int thread);
+  uint64_t finished_tasks() const;
   void help(int thread);
-  uint64_t await_run(uint64_t last_run, int thread);
   void stop();
 
-  alignas(64) std::atomic<uint64_t> gate_{0};
-  const void* task_ = nullptr;
-  Call call_ = nullptr;
-  std::atomic<int> threads_{0};
+  // By thread.
   std::vector<Stretch> stretches_;
-
-  alignas(64) std::vector<Sleep> sleeps_;  // by thread
+  std::vector<Tally> tallies_;
+  std::vector<Sleep> sleeps_;
   std::atomic<bool> stopping_{false};
+
+  alignas(kApart) uint64_t given_tasks_ = 0;  // in all runs
   std::mutex mutex_;
   std::vector<std::thread> helpers_;
 };

@@ -12,19 +12,39 @@ ExpertRead expert_read_named(const std::string& name) {
   return ExpertRead::kAuto;
 }
 
+const kernels::Backend* cpu_kernels_named(const std::string& name) {
+  if (name == "auto" || name == "ggml") return &kernels::best();
+  if (const kernels::Backend* backend = kernels::find(name)) return backend;
+  std::string choices = "auto, ggml";
+  for (const kernels::Backend* backend : kernels::supported())
+    choices += std::string(", ") + backend->name;
+  throw Error(Category::kInvalidArgument, "on this processor, kernels must be one of ", choices);
+}
+
+std::vector<std::string> supported_cpu_kernels() {
+  std::vector<std::string> names;
+  for (const kernels::Backend* backend : kernels::supported()) names.push_back(backend->name);
+  return names;
+}
+
 ModelOptions make_options(int context, int step_rows, int step_outputs, int step_segments,
                           int threads, int prefill_threads, std::string device,
                           std::string prefill_device, int expert_slots,
                           const std::string& expert_read, int checkpoints,
                           const std::string& kernels) {
-  require(kernels == "auto" || kernels == "ggml", Category::kInvalidArgument,
-          "kernels must be auto or ggml");
-  return {context,           step_rows,
-          step_outputs,      step_segments,
-          threads,           prefill_threads,
-          std::move(device), std::move(prefill_device),
-          expert_slots,      expert_read_named(expert_read),
-          checkpoints,       kernels == "ggml"};
+  return {context,
+          step_rows,
+          step_outputs,
+          step_segments,
+          threads,
+          prefill_threads,
+          std::move(device),
+          std::move(prefill_device),
+          expert_slots,
+          expert_read_named(expert_read),
+          checkpoints,
+          kernels == "ggml",
+          cpu_kernels_named(kernels)};
 }
 
 using Segments = std::vector<std::tuple<Sequence*, std::vector<int32_t>, int, const CancelFlag*>>;
@@ -134,6 +154,7 @@ void bind_model(py::module_& module) {
         return by_name(plan_memory(graph, options));
       },
       "graph"_a, "options"_a);
+  module.def("supported_cpu_kernels", supported_cpu_kernels);
   module.def("plan_sequence", plan_sequence, "graph"_a, "options"_a);
   module.def(
       "largest_page",

@@ -1,5 +1,6 @@
-// Attention with a running softmax. Spans are aligned to absolute positions, and a position that a
-// query cannot see adds an exact zero, so a query's result does not depend on its companions.
+// Attention with a running softmax. Spans and blocks are aligned to absolute positions, and one
+// that a query cannot see adds an exact zero, so a query's result does not depend on its
+// companions.
 #pragma once
 
 #include "kernels/kernels.h"
@@ -50,16 +51,17 @@ struct ReadAhead {
 template <int kQueries>
 __attribute__((noinline, flatten)) void add_half_products(const float* factors, int factor_stride,
                                                           const uint16_t* halves, int depth,
-                                                          int width, float* out, ReadAhead ahead) {
-  // Twelve sums fill the registers. More queries make each conversion from half go further.
-  for_each_tile<(kQueries > 2 ? 2 : 4)>(width / kLanes, [&](int first, auto vectors) {
+                                                          int width, float* out, int out_stride,
+                                                          ReadAhead ahead) {
+  // The sums fill the registers. More queries make each conversion from half go further.
+  for_each_tile<(kQueries > 2 ? kRegisters / 8 : 4)>(width / kLanes, [&](int first, auto vectors) {
     constexpr int kVectors = vectors;
     F32 sums[kQueries][kVectors];
     EDGE0_UNROLL
     for (int q = 0; q < kQueries; ++q) {
       EDGE0_UNROLL
       for (int v = 0; v < kVectors; ++v)
-        sums[q][v] = load<F32>(out + q * width + (first + v) * kLanes);
+        sums[q][v] = load<F32>(out + q * out_stride + (first + v) * kLanes);
     }
     for (int i = 0; i < depth; ++i) {
       const uint16_t* row = halves + i * width + first * kLanes;
@@ -77,13 +79,14 @@ __attribute__((noinline, flatten)) void add_half_products(const float* factors, 
     EDGE0_UNROLL
     for (int q = 0; q < kQueries; ++q) {
       EDGE0_UNROLL
-      for (int v = 0; v < kVectors; ++v) store(out + q * width + (first + v) * kLanes, sums[q][v]);
+      for (int v = 0; v < kVectors; ++v)
+        store(out + q * out_stride + (first + v) * kLanes, sums[q][v]);
     }
   });
 }
 
 struct RunningSoftmax {
-  F32 total{};
+  WideSum total;
   float peak = -1e30f;
 
   // Turns a span's scores into weights, of which only `from` to `to` are seen, and rescales
@@ -102,26 +105,35 @@ struct RunningSoftmax {
     if (const float highest = max_lane(peaks); highest > peak) {
       const F32 factor = exp(splat(peak - highest));
       for (int i = 0; i < head_size; i += kLanes) store(output + i, load<F32>(output + i) * factor);
-      total *= factor;
+      for (F32& part : total.parts) part *= factor;
       peak = highest;
     }
-    for (int i = 0; i < kSpan; i += kLanes) {
-      const F32 weights = exp(load<F32>(scores + i) - peak);
-      store(scores + i, weights);
-      total += weights;
+    for (int first = 0; first < kSpan; first += kSumLanes) {
+      EDGE0_UNROLL
+      for (int part = 0; part < kSumParts; ++part) {
+        float* own = scores + first + part * kLanes;
+        const F32 weights = exp(load<F32>(own) - peak);
+        store(own, weights);
+        total.parts[part] += weights;
+      }
     }
   }
 };
 
-inline void attend(const Attention& job) {
-  const int size = job.head_size;
+// Where a partial keeps these, after its sums.
+constexpr int kPeak = 0, kTotal = 1;
+
+inline void attend_block(const Attention& job, int block, float* partials) {
+  constexpr int kSpans = kBlockPositions / kSpan;
+  const int size = job.head_size, stride = partial_floats(size);
   const unsigned span_bytes = span_halves(size) * sizeof(uint16_t);
   RunningSoftmax softmax[kMaxQueries];
-  std::memset(job.outputs, 0, sizeof(float) * job.count * size);
+  std::memset(partials, 0, sizeof(float) * job.count * stride);
 
   const int earliest = job.positions[0] - lesser(job.positions[0], job.window - 1);
   const int last = job.positions[job.count - 1] / kSpan;
-  for (int span = earliest / kSpan; span <= last; ++span) {
+  const int end = lesser(last + 1, (block + 1) * kSpans);
+  for (int span = greater(earliest / kSpan, block * kSpans); span < end; ++span) {
     const uint16_t* keys = job.spans[span];
     const uint16_t* values = keys + kSpan * size;
     for_each_tile<6>(job.count, [&](int first, auto queries) {
@@ -130,23 +142,43 @@ inline void attend(const Attention& job) {
       if (depth <= 0) return;
       // Only the first queries find the span outside the processor's cache.
       ReadAhead ahead{first == 0 && span < last ? job.spans[span + 1] : nullptr, span_bytes};
-      float* outputs = job.outputs + first * size;
+      float* outputs = partials + first * stride;
       alignas(kCacheLine) float scores[kQueries][kSpan] = {};
       add_half_products<kQueries>(job.queries + first * size, size, keys, size, kSpan, scores[0],
-                                  ahead);
+                                  kSpan, ahead);
       for (int q = 0; q < kQueries; ++q) {
         const int own = job.positions[first + q] - span * kSpan;
-        softmax[first + q].add(scores[q], own - job.window + 1, own, outputs + q * size, size);
+        softmax[first + q].add(scores[q], own - job.window + 1, own, outputs + q * stride, size);
       }
       ahead.done = span_bytes / 2;
-      add_half_products<kQueries>(scores[0], kSpan, values, depth, size, outputs, ahead);
+      add_half_products<kQueries>(scores[0], kSpan, values, depth, size, outputs, stride, ahead);
     });
   }
 
   for (int q = 0; q < job.count; ++q) {
-    const float inverse = 1 / sum_lanes(softmax[q].total);
-    for (int i = 0; i < size; ++i) job.outputs[q * size + i] *= inverse;
+    partials[q * stride + size + kPeak] = softmax[q].peak;
+    partials[q * stride + size + kTotal] = softmax[q].total.total();
   }
+}
+
+inline void merge_partials(float* merged, const float* next, int count, int size) {
+  for (int q = 0; q < count; ++q, merged += partial_floats(size), next += partial_floats(size)) {
+    const float peak = greater(merged[size + kPeak], next[size + kPeak]);
+    const F32 own_share = exp(splat(merged[size + kPeak] - peak));
+    const F32 next_share = exp(splat(next[size + kPeak] - peak));
+    for (int i = 0; i < size; i += kLanes) {
+      store(merged + i, fma(load<F32>(next + i), next_share, load<F32>(merged + i) * own_share));
+    }
+    merged[size + kPeak] = peak;
+    merged[size + kTotal] =
+        merged[size + kTotal] * own_share[0] + next[size + kTotal] * next_share[0];
+  }
+}
+
+inline void finish_partial(const float* merged, int size, float* output) {
+  const float inverse = 1 / merged[size + kTotal];
+  // Adding zero clears the sign of a zero, as merging an unseen block would have.
+  for (int i = 0; i < size; i += kLanes) store(output + i, load<F32>(merged + i) * inverse + 0.0f);
 }
 
 }  // namespace

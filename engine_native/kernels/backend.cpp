@@ -4,9 +4,12 @@
 #include "kernels/float_product.h"
 #include "kernels/grid_formats.h"
 #include "kernels/kernels.h"
-#include "kernels/limits.h"
 #include "kernels/quantized_product.h"
 #include "kernels/rowwise.h"
+
+#ifdef EDGE0_AMX
+#include "kernels/amx_product.h"
+#endif
 
 #define EDGE0_QUOTE(name) #name
 #define EDGE0_NAME(backend) EDGE0_QUOTE(backend)
@@ -14,6 +17,7 @@
 namespace edge0::kernels {
 namespace {
 
+template <template <class> class Quantized>
 const ProductKernel* product(ggml_type type) {
   static constexpr struct {
     ggml_type type;
@@ -22,25 +26,26 @@ const ProductKernel* product(ggml_type type) {
       {GGML_TYPE_F32, FloatProduct<Floats>::kKernel},
       {GGML_TYPE_F16, FloatProduct<Halves>::kKernel},
       {GGML_TYPE_BF16, FloatProduct<BrainFloats>::kKernel},
-      {GGML_TYPE_Q8_0, QuantizedProduct<Q8_0>::kKernel},
-      {GGML_TYPE_Q4_0, QuantizedProduct<Q4_0>::kKernel},
-      {GGML_TYPE_Q4_1, QuantizedProduct<Q4_1>::kKernel},
-      {GGML_TYPE_Q5_0, QuantizedProduct<Q5_0>::kKernel},
-      {GGML_TYPE_Q5_1, QuantizedProduct<Q5_1>::kKernel},
-      {GGML_TYPE_Q2_K, QuantizedProduct<Q2_K>::kKernel},
-      {GGML_TYPE_Q3_K, QuantizedProduct<Q3_K>::kKernel},
-      {GGML_TYPE_Q4_K, QuantizedProduct<Q4_K>::kKernel},
-      {GGML_TYPE_Q5_K, QuantizedProduct<Q5_K>::kKernel},
-      {GGML_TYPE_Q6_K, QuantizedProduct<Q6_K>::kKernel},
-      {GGML_TYPE_IQ1_S, QuantizedProduct<GridFormat<IQ1_S>>::kKernel},
-      {GGML_TYPE_IQ1_M, QuantizedProduct<GridFormat<IQ1_M>>::kKernel},
-      {GGML_TYPE_IQ2_XXS, QuantizedProduct<GridFormat<IQ2_XXS>>::kKernel},
-      {GGML_TYPE_IQ2_XS, QuantizedProduct<GridFormat<IQ2_XS>>::kKernel},
-      {GGML_TYPE_IQ2_S, QuantizedProduct<GridFormat<IQ2_S>>::kKernel},
-      {GGML_TYPE_IQ3_XXS, QuantizedProduct<GridFormat<IQ3_XXS>>::kKernel},
-      {GGML_TYPE_IQ3_S, QuantizedProduct<GridFormat<IQ3_S>>::kKernel},
-      {GGML_TYPE_IQ4_NL, QuantizedProduct<IQ4_NL>::kKernel},
-      {GGML_TYPE_IQ4_XS, QuantizedProduct<IQ4_XS>::kKernel},
+      {GGML_TYPE_Q8_0, Quantized<Q8_0>::kKernel},
+      {GGML_TYPE_Q4_0, Quantized<Q4_0>::kKernel},
+      {GGML_TYPE_Q4_1, Quantized<Q4_1>::kKernel},
+      {GGML_TYPE_Q5_0, Quantized<Q5_0>::kKernel},
+      {GGML_TYPE_Q5_1, Quantized<Q5_1>::kKernel},
+      {GGML_TYPE_MXFP4, Quantized<MXFP4>::kKernel},
+      {GGML_TYPE_Q2_K, Quantized<Q2_K>::kKernel},
+      {GGML_TYPE_Q3_K, Quantized<Q3_K>::kKernel},
+      {GGML_TYPE_Q4_K, Quantized<Q4_K>::kKernel},
+      {GGML_TYPE_Q5_K, Quantized<Q5_K>::kKernel},
+      {GGML_TYPE_Q6_K, Quantized<Q6_K>::kKernel},
+      {GGML_TYPE_IQ1_S, Quantized<GridFormat<IQ1_S>>::kKernel},
+      {GGML_TYPE_IQ1_M, Quantized<GridFormat<IQ1_M>>::kKernel},
+      {GGML_TYPE_IQ2_XXS, Quantized<GridFormat<IQ2_XXS>>::kKernel},
+      {GGML_TYPE_IQ2_XS, Quantized<GridFormat<IQ2_XS>>::kKernel},
+      {GGML_TYPE_IQ2_S, Quantized<GridFormat<IQ2_S>>::kKernel},
+      {GGML_TYPE_IQ3_XXS, Quantized<GridFormat<IQ3_XXS>>::kKernel},
+      {GGML_TYPE_IQ3_S, Quantized<GridFormat<IQ3_S>>::kKernel},
+      {GGML_TYPE_IQ4_NL, Quantized<IQ4_NL>::kKernel},
+      {GGML_TYPE_IQ4_XS, Quantized<IQ4_XS>::kKernel},
   };
   for (const auto& entry : kProducts) {
     if (entry.type == type) return &entry.kernel;
@@ -48,22 +53,18 @@ const ProductKernel* product(ggml_type type) {
   return nullptr;
 }
 
+template <template <class> class Quantized>
+constexpr Backend table(const char* name) {
+  return {name,           product<Quantized>, store_key_value, attend_block,   merge_partials,
+          finish_partial, delta_rule,         convolve,        sum_of_squares, maximum,
+          scaled_product, add_scaled,         silu_gate,       sigmoid_gate,   exponentiate};
+}
+
 }  // namespace
 
-extern const Backend EDGE0_BACKEND{EDGE0_NAME(EDGE0_BACKEND),
-                                   product,
-                                   store_key_value,
-                                   attend,
-                                   delta_rule,
-                                   convolve,
-                                   sum_of_squares,
-                                   maximum,
-                                   scaled_product,
-                                   add_scaled,
-                                   silu_gate,
-                                   sigmoid_gate,
-                                   exponentiate,
-                                   read_memory,
-                                   multiply_bytes};
+extern const Backend EDGE0_BACKEND = table<QuantizedProduct>(EDGE0_NAME(EDGE0_BACKEND));
+#ifdef EDGE0_AMX
+extern const Backend amx = table<AmxWhereItPays>("amx");
+#endif
 
 }  // namespace edge0::kernels

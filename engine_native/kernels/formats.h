@@ -124,24 +124,39 @@ struct Q5_1 : Format<24, 32, 16, 0, 32> {
   }
 };
 
-// Sixteen bytes of indexes into the levels that IQ4_NL and IQ4_XS define.
-EDGE0_INLINE EightWords non_linear(const Words& packed) {
-  static constexpr int8_t kLevels[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
-                                         1,    13,   25,  38,  53,  69,  89,  113};
+// Sixteen bytes, whose nibbles are indexes into sixteen levels.
+EDGE0_INLINE EightWords look_up(const int8_t (&table)[16], const Words& packed) {
   I32 levels{};
   EDGE0_UNROLL
-  for (int i = 0; i < kLanes; ++i) levels[i] = load<int32_t>(kLevels + i % 4 * 4);
+  for (int i = 0; i < kLanes; ++i) levels[i] = load<int32_t>(table + i % 4 * 4);
   const auto half = [&](int h) {
     return four([&](int i) { return shuffle(levels, bits(packed[i], 4 * h, 4)); });
   };
   return {half(0), half(1)};
 }
 
+// Four-bit floats, doubled to make them whole, and a power of two for each block.
+struct MXFP4 : Format<17, 32, 32, 12> {
+  static constexpr int8_t kLevels[16] = {12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0};
+  static EDGE0_INLINE Head head(Rows rows) {
+    const I32 exponent = rows.at(0)[0] & 0xff;
+    const I32 denormal = (exponent + 1) << 21, normal = I32(U32(exponent - 1) << 23);
+    return {F32(exponent < 2 ? denormal : normal), F32{}, {}, {}};
+  }
+  template <class Visit>
+  static EDGE0_INLINE void groups(Rows rows, Visit visit) {
+    visit(0, look_up(kLevels, rows.at(1)));
+  }
+};
+
+constexpr int8_t kNonLinearLevels[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
+                                         1,    13,   25,  38,  53,  69,  89,  113};
+
 struct IQ4_NL : Format<18, 32, 32> {
   static constexpr bool kSigned = true;
   template <class Visit>
   static EDGE0_INLINE void groups(Rows rows, Visit visit) {
-    visit(0, non_linear(rows.at(2)));
+    visit(0, look_up(kNonLinearLevels, rows.at(2)));
   }
 };
 
@@ -160,7 +175,7 @@ struct IQ4_XS : Format<136, 256, 32> {
   template <class Visit>
   static EDGE0_INLINE void groups(Rows rows, Visit visit) {
     EDGE0_UNROLL
-    for (int g = 0; g < 8; ++g) visit(g, non_linear(rows.at(8 + 16 * g)));
+    for (int g = 0; g < 8; ++g) visit(g, look_up(kNonLinearLevels, rows.at(8 + 16 * g)));
   }
 };
 

@@ -1,22 +1,24 @@
 // The CPU's arithmetic, as a table of functions for each vector back end.
 //
 // Every output value has one summation order. It depends neither on how many inputs or weight rows
-// a call covers nor on how callers split the work, which is what makes output repeat bit for bit.
+// a call covers, nor on how callers split the work, nor on the back end, which is what makes output
+// repeat bit for bit.
 #pragma once
 
 #include <ggml.h>
 
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
 namespace edge0::kernels {
 
 // Callers share out a product in parts of this many rows. Which rows make a part is up to the
-// kernel, and is the same for all calls with the same matrix and count.
+// kernel, and is the same for all calls with the same matrix, count and crowding.
 constexpr int kPartRows = 16;
-// Many inputs run fastest in a multiple of this.
-constexpr int kInputMultiple = 6;
+// A call takes at most this many inputs.
+constexpr int kMostInputs = 288;
 
 // outputs[i][r] = weights[r] . inputs[i], for the rows r of some parts
 struct Product {
@@ -28,15 +30,18 @@ struct Product {
   float* const* outputs;
   int count;
   int first_part, end_part;
-  std::byte* scratch;  // product_scratch_bytes(columns), aligned to 64
+  bool crowded;        // so many threads share the product that each should keep to adjacent rows
+  std::byte* scratch;  // the kernel's scratch_bytes, aligned to 64
 };
-
-constexpr size_t product_scratch_bytes(int columns) { return size_t{4} * kPartRows * columns; }
 
 struct ProductKernel {
   size_t (*encoded_bytes)(int columns);
   void (*encode)(const float* values, void* encoded, int64_t columns);
+  size_t (*scratch_bytes)(int columns);
   void (*multiply)(const Product&);
+  // Many inputs run fastest in a multiple of this, and in calls of this many parts.
+  int input_multiple = 6;
+  int batch_parts = 1;
 };
 
 // A span holds one head's keys for kSpan positions as half[head_size][kSpan], then their values as
@@ -56,6 +61,13 @@ struct Spans {
   }
 };
 
+// Attention takes positions in blocks of this many, each on its own, and merges their results in
+// order. So threads can share out the blocks without changing a bit.
+constexpr int kBlockPositions = 4 * kSpan;
+
+// A query's result over some blocks: head_size weighted sums, the highest score, the total weight.
+constexpr int partial_floats(int head_size) { return head_size + kHeadMultiple; }
+
 // Causal attention of some queries over one head's spans.
 struct Attention {
   Spans spans;
@@ -64,7 +76,6 @@ struct Attention {
   const float* queries;  // [count][head_size], already scaled
   const int* positions;  // [count], ascending
   int count;             // at most kMaxQueries
-  float* outputs;        // [count][head_size]
 };
 constexpr int kMaxQueries = 48;
 
@@ -92,7 +103,10 @@ struct Backend {
 
   void (*store_key_value)(const Spans& spans, int head_size, int position, const float* key,
                           const float* value);
-  void (*attend)(const Attention&);
+  // Both write a partial for each query. The first block's are the start of the merged ones.
+  void (*attend_block)(const Attention&, int block, float* partials);
+  void (*merge_partials)(float* merged, const float* next, int count, int head_size);
+  void (*finish_partial)(const float* merged, int head_size, float* output);
   void (*delta_rule)(const DeltaRule&);
   // out = silu(sum over t of taps[t] * window[t]), for `tap_count` rows of n values each
   void (*convolve)(const float* const* window, const float* taps, int tap_count, float* out, int n);
@@ -106,14 +120,12 @@ struct Backend {
   void (*sigmoid_gate)(const float* x, const float* gate, float* out, int n);
   // out = exp((x - shift) * scale); returns the sum.
   float (*exponentiate)(const float* x, float shift, float scale, float* out, int n);
-
-  // Loops that run at the machine's limits. They return a checksum, so that they are not elided.
-  int32_t (*read_memory)(const std::byte* data, size_t size);
-  int32_t (*multiply_bytes)(int64_t products);
 };
 
 // The back ends that this processor runs, the fastest first.
 std::vector<const Backend*> supported();
 const Backend& best();
+// Null unless this processor runs it.
+const Backend* find(std::string_view name);
 
 }  // namespace edge0::kernels

@@ -11,11 +11,15 @@ namespace {
 
 template <class F>
 class QuantizedProduct {
+ protected:
   static constexpr int kOffset = F::kSigned ? kSignedBias : F::kOffset;
   static constexpr bool kNarrow = !kWideSums && !F::kSigned;
   static constexpr int kWords = F::kGroup / 4;
   // From here on, memory is no limit, and adjacent rows make for cheaper stores.
   static constexpr int kComputeBoundFrom = 16;
+  // How many inputs meet each unpacked vector. Twice the registers take twice as many.
+  static constexpr int kTileInputs = 6;
+  static constexpr int kWideTileInputs = kLanes == 16 ? 2 * kTileInputs : kTileInputs;
 
   using Input = ByteInput<F::kBlock, F::kGroup, kOffset, F::kMinGroup, kNarrow>;
 
@@ -49,6 +53,11 @@ class QuantizedProduct {
     EDGE0_INLINE Factors head(int b) const { return {F::head(rows(b))}; }
     template <class Visit>
     EDGE0_INLINE void groups(int b, Visit visit) const {
+      // Adjacent rows are too short for the processor to see them coming.
+      if (kLanes == 16 && tile.step == 1) {
+        prefetch<kLanes * F::kBytes, kSecondLevel>(tile.weights,
+                                                   tile.next + b * kLanes * F::kBytes);
+      }
       F::groups(rows(b), visit);
     }
   };
@@ -77,14 +86,18 @@ class QuantizedProduct {
     }
   };
 
+  static EDGE0_INLINE void store_block_factors(const Factors& head, StoredFactors& stored) {
+    stored.d = head.d;
+    stored.dmin = head.dmin;
+    for (int p = 0; p < F::kMinPairs; ++p) stored.mins[p] = head.min_pair(p);
+  }
+
   __attribute__((flatten)) static void unpack(const Packed& packed, int count,
                                               UnpackedBlock* blocks) {
     for (int b = 0; b < count; ++b) {
       const Factors head = packed.head(b);
       StoredFactors& stored = blocks[b].head;
-      stored.d = head.d;
-      stored.dmin = head.dmin;
-      for (int p = 0; p < F::kMinPairs; ++p) stored.mins[p] = head.min_pair(p);
+      store_block_factors(head, stored);
       packed.groups(b, [&](int g, const auto& words) {
         stored.scales[g] = head.scale(g);
         EDGE0_UNROLL
@@ -98,6 +111,15 @@ class QuantizedProduct {
     return F::kScaled ? sums * scale : sums;
   }
 
+  static EDGE0_INLINE I32 add_word(I32 sums, I32 weights, const int8_t* quants, int word) {
+#ifdef EDGE0_PRODUCTS_BY_LANE
+    return add_lane_products(sums, weights, load<I32>(quants + word / 4 * 16), word % 4);
+#else
+    const I32 x = splat(load<int32_t>(quants + 4 * word));
+    return F::kSigned ? add_signed_products(sums, weights, x) : add_products(sums, weights, x);
+#endif
+  }
+
   template <int kInputs, class Words>
   static EDGE0_INLINE void add_group(const Words& words, const Input* const* inputs, int b, int g,
                                      I32* sums) {
@@ -107,9 +129,7 @@ class QuantizedProduct {
     for (int i = 0; i < kWords; ++i) {
       EDGE0_UNROLL
       for (int t = 0; t < kInputs; ++t) {
-        const I32 x = splat(load<int32_t>(inputs[t][b].quants + g * F::kGroup + 4 * i));
-        sums[t] = F::kSigned ? add_signed_products(sums[t], words[i], x)
-                             : add_products(sums[t], words[i], x);
+        sums[t] = add_word(sums[t], words[i], inputs[t][b].quants + g * F::kGroup, i);
       }
     }
   }
@@ -126,6 +146,22 @@ class QuantizedProduct {
     });
   }
 
+  // All the rounding that a block brings.
+  template <class Scales, class InputFactors>
+  static EDGE0_INLINE F32 add_to_total(F32 total, I32 block_sums, const Scales& head,
+                                       const InputFactors& input) {
+    F32 block = to_float(block_sums) * head.d;
+    if constexpr (F::kMinGroup != 0) {
+      const auto sum_pair = [&](int p) { return splat(load<int32_t>(input.sums + 2 * p)); };
+      I32 mins = pair_products(head.min_pair(0), sum_pair(0));
+      EDGE0_UNROLL
+      for (int p = 1; p < F::kMinPairs; ++p)
+        mins = add_pair_products(mins, head.min_pair(p), sum_pair(p));
+      block = fma(to_float(mins), -head.dmin, block);
+    }
+    return fma(block, splat(input.scale), total);
+  }
+
   template <int kInputs, class Weights>
   static EDGE0_INLINE void add_block(const Weights& weights, int b, const Input* const* inputs,
                                      F32* totals) {
@@ -138,16 +174,7 @@ class QuantizedProduct {
     }
     EDGE0_UNROLL
     for (int t = 0; t < kInputs; ++t) {
-      F32 block = to_float(block_sums[t]) * head.d;
-      if constexpr (F::kMinGroup != 0) {
-        I32 mins{};
-        EDGE0_UNROLL
-        for (int p = 0; p < F::kMinPairs; ++p) {
-          mins += pair_products(head.min_pair(p), splat(load<int32_t>(inputs[t][b].sums + 2 * p)));
-        }
-        block = fma(to_float(mins), -head.dmin, block);
-      }
-      totals[t] = fma(block, splat(inputs[t][b].scale), totals[t]);
+      totals[t] = add_to_total(totals[t], block_sums[t], head, inputs[t][b]);
     }
   }
 
@@ -183,7 +210,8 @@ class QuantizedProduct {
   static void multiply(const Product& product) {
     const int blocks = product.columns / F::kBlock;
     auto* unpacked = reinterpret_cast<UnpackedBlock*>(product.scratch);
-    for_each_row_tile<kLanes>(product, product.count < kComputeBoundFrom, [&](RowTile tile) {
+    const bool spread = !product.crowded && product.count < kComputeBoundFrom;
+    for_each_row_tile<kLanes>(product, spread, [&](RowTile tile) {
       if (tile.count < kLanes) {
         void* padded = std::memset(unpacked + blocks, 0, kLanes * tile.stride);
         std::memcpy(padded, tile.weights, tile.count * tile.stride);
@@ -195,17 +223,28 @@ class QuantizedProduct {
         });
       } else {
         unpack(Packed{tile}, blocks, unpacked);
-        for_each_tile<kInputMultiple>(product.count, [&](int first, auto size) {
+        const auto visit = [&](int first, auto size) {
           pass<size>(product, Unpacked{unpacked, first == 0 ? &tile : nullptr}, first, tile);
-        });
+        };
+        int first = 0;
+        for (; first + kWideTileInputs <= product.count; first += kWideTileInputs) {
+          visit(first, std::integral_constant<int, kWideTileInputs>{});
+        }
+        for (; first < product.count; first += kTileInputs) {
+          visit_tile<kTileInputs>(first, lesser(kTileInputs, product.count - first), visit);
+        }
       }
     });
   }
 
-  static_assert(sizeof(UnpackedBlock) + kLanes * F::kBytes <= product_scratch_bytes(F::kBlock));
+  // For the unpacked tile, and for a short one filled up.
+  static size_t scratch_bytes(int columns) {
+    return columns / F::kBlock * (sizeof(UnpackedBlock) + kLanes * F::kBytes);
+  }
 
  public:
-  static constexpr ProductKernel kKernel{Input::row_bytes, Input::encode, multiply};
+  static constexpr ProductKernel kKernel{Input::row_bytes, Input::encode, scratch_bytes, multiply,
+                                         kWideTileInputs};
 };
 
 }  // namespace

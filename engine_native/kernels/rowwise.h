@@ -7,9 +7,10 @@ namespace edge0::kernels {
 namespace {
 
 inline float sum_of_squares(const float* x, int n) {
-  F32 sums{};
-  for_each_stretch(n, [&](Stretch s) { sums += s.read(x) * s.read(x); });
-  return sum_lanes(sums);
+  WideSum sum;
+  for_each_summed_stretch(0, n,
+                          [&](Stretch s, int part) { sum.parts[part] += s.read(x) * s.read(x); });
+  return sum.total();
 }
 
 inline float maximum(const float* x, int n) {
@@ -42,14 +43,15 @@ inline void sigmoid_gate(const float* x, const float* gate, float* out, int n) {
   for_each_stretch(n, [&](Stretch s) { s.write(out, sigmoid(s.read(gate)) * s.read(x)); });
 }
 
-inline float exponentiate(const float* x, float shift, float scale, float* out, int n) {
-  F32 sums{};
-  for_each_stretch(n, [&](Stretch s) {
+__attribute__((flatten)) inline float exponentiate(const float* x, float shift, float scale,
+                                                   float* out, int n) {
+  WideSum sum;
+  for_each_summed_stretch(0, n, [&](Stretch s, int part) {
     const F32 values = exp((s.read(x, -kInfinity) - shift) * scale);
     s.write(out, values);
-    sums += values;
+    sum.parts[part] += values;
   });
-  return sum_lanes(sums);
+  return sum.total();
 }
 
 }  // namespace

@@ -16,6 +16,11 @@ constexpr T lesser(T a, T b) {
   return a < b ? a : b;
 }
 
+template <class T>
+constexpr T greater(T a, T b) {
+  return a > b ? a : b;
+}
+
 EDGE0_INLINE F32 to_float(I32 values) { return __builtin_convertvector(values, F32); }
 EDGE0_INLINE F32 min(F32 a, F32 b) { return -max(-a, -b); }
 
@@ -90,6 +95,44 @@ EDGE0_INLINE void for_each_stretch(int n, Visit visit) {
   if (first < n) visit(Stretch{first, n - first});
 }
 
+// A long sum of floats has this many running sums on every back end, so that all round alike.
+constexpr int kSumLanes = 16;
+constexpr int kSumParts = kSumLanes / kLanes;
+
+struct WideSum {
+  F32 parts[kSumParts] = {};
+
+  // Continues the tree of `reduce` upwards.
+  EDGE0_INLINE float total() const {
+    WideSum folded = *this;
+    EDGE0_UNROLL
+    for (int distance = kSumParts / 2; distance > 0; distance /= 2) {
+      EDGE0_UNROLL
+      for (int part = 0; part < distance; ++part) {
+        folded.parts[part] += folded.parts[part + distance];
+      }
+    }
+    return sum_lanes(folded.parts[0]);
+  }
+};
+
+// Calls visit(stretch, part) for the terms from `first`, a multiple of kSumLanes, to `end`. Those
+// of the last round may be short or empty.
+template <class Visit>
+EDGE0_INLINE void for_each_summed_stretch(int first, int end, Visit visit) {
+  for (; first + kSumLanes <= end; first += kSumLanes) {
+    EDGE0_UNROLL
+    for (int part = 0; part < kSumParts; ++part)
+      visit(Stretch{first + part * kLanes, kLanes}, part);
+  }
+  if (first == end) return;
+  EDGE0_UNROLL
+  for (int part = 0; part < kSumParts; ++part) {
+    const int start = lesser(first + part * kLanes, end);
+    visit(Stretch{start, lesser(kLanes, end - start)}, part);
+  }
+}
+
 // Calls visit(first, size) with `count`, from 0 to kMost, as a constant; not at all for 0.
 template <int kMost, class Visit>
 EDGE0_INLINE void visit_tile(int first, int count, Visit visit) {
@@ -105,12 +148,15 @@ EDGE0_INLINE void for_each_tile(int n, Visit visit) {
   }
 }
 
+enum CacheLevel { kSecondLevel = 2, kFirstLevel = 3 };  // as __builtin_prefetch numbers them
+
 // Takes an address as a number, since it may lie past the end of a buffer.
-template <size_t kBytes>
+template <size_t kBytes, CacheLevel kLevel = kFirstLevel>
 EDGE0_INLINE void prefetch(const void* base, size_t offset) {
   EDGE0_UNROLL
   for (size_t line = 0; line < kBytes; line += kCacheLine) {
-    __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(base) + offset + line));
+    __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(base) + offset + line),
+                       0, kLevel);
   }
 }
 

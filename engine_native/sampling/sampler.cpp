@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "base/error.h"
+#include "kernels/elementary.h"
 #include "kernels/kernels.h"
 
 namespace edge0 {
@@ -138,7 +139,7 @@ Logprobs logprobs(const float* logits, int size, int32_t token, int top) {
   const float highest = finite_maximum(scores);
   std::vector<float> weights(size);
   const float log_total =
-      std::log(kernels::best().exponentiate(logits, highest, 1, weights.data(), size));
+      elementary::log(kernels::best().exponentiate(logits, highest, 1, weights.data(), size));
   Logprobs result{logits[token] - highest - log_total, scores.top(top, kBanned)};
   for (ScoredToken& entry : result.top) entry.second = entry.second - highest - log_total;
   return result;

@@ -14,13 +14,14 @@ using Floats = std::vector<float>;
 double as_half(float value) { return ggml_fp16_to_fp32(ggml_fp32_to_fp16(value)); }
 
 struct Head {
-  static constexpr int kLength = 3 * kernels::kSpan;
+  static constexpr int kSpans = 10, kLength = kSpans * kernels::kSpan;
 
   const kernels::Backend& backend;
   int size, window;
   Floats keys = normal_values(kLength * size), values = normal_values(kLength * size);
   std::vector<uint16_t> cache = std::vector<uint16_t>(2 * kLength * size);
-  std::byte* pages[3] = {span(2), span(0), span(1)};
+  std::byte* pages[kSpans] = {span(2), span(0), span(1), span(9), span(4),
+                              span(3), span(8), span(5), span(7), span(6)};
   kernels::Spans spans{pages, 0, 0};
 
   std::byte* span(int index) {
@@ -34,7 +35,17 @@ struct Head {
 
   Floats attend(const float* queries, const int* positions, int count) const {
     Floats outputs(count * size);
-    backend.attend({spans, size, window, queries, positions, count, outputs.data()});
+    const kernels::Attention job{spans, size, window, queries, positions, count};
+    const int stride = kernels::partial_floats(size);
+    Floats merged(count * stride), next(count * stride);
+    int block = std::max(0, positions[0] - window + 1) / kernels::kBlockPositions;
+    backend.attend_block(job, block, merged.data());
+    while (++block <= positions[count - 1] / kernels::kBlockPositions) {
+      backend.attend_block(job, block, next.data());
+      backend.merge_partials(merged.data(), next.data(), count, size);
+    }
+    for (int q = 0; q < count; ++q)
+      backend.finish_partial(&merged[q * stride], size, &outputs[q * size]);
     return outputs;
   }
 
@@ -55,14 +66,15 @@ struct Head {
 };
 
 TEST(attention_matches_the_reference_alone_and_together) {
-  const std::vector<int> positions{0, 0, 1, 62, 63, 64, 65, 127, 128, 150, 150};
+  const std::vector<int> positions{0,   0,   1,   62,  63,  64,  65,  127, 128,
+                                   150, 255, 256, 300, 511, 512, 600, 600};
   for (const kernels::Backend* backend : kernels::supported()) {
     for (const auto& [size, window, sharpness] :
          {std::tuple(16, 1000, 0.3f), {48, 5, 0.3f}, {64, 70, 20.0f}, {144, 1000, 0.1f}}) {
       Head head{*backend, size, window};
       // What an abandoned step may have left beyond the end.
-      std::fill(head.keys.begin() + 151 * size, head.keys.end(), NAN);
-      std::fill(head.values.begin() + 151 * size, head.values.end(), INFINITY);
+      std::fill(head.keys.begin() + 601 * size, head.keys.end(), NAN);
+      std::fill(head.values.begin() + 601 * size, head.values.end(), INFINITY);
       for (int position = 0; position < head.kLength; ++position) head.store(position);
       const Floats queries = normal_values(positions.size() * size, sharpness);
       const Floats together = head.attend(queries.data(), positions.data(), positions.size());
@@ -86,12 +98,28 @@ TEST(a_key_or_value_that_is_not_finite_reaches_those_who_see_it) {
         (head.*damaged)[70 * head.size] = damage;
         for (int position = 0; position < head.kLength; ++position) head.store(position);
         const Floats query = normal_values(head.size);
-        for (int position : {69, 70, 150}) {
+        for (int position : {69, 70, 150, 600}) {
           const float output = head.attend(query.data(), &position, 1)[0];
           CHECK(std::isnan(output) == (position >= 70), backend->name, " at ", position);
         }
       }
     }
+  }
+}
+
+TEST(cached_values_round_to_the_nearest_half) {
+  for (const kernels::Backend* backend : kernels::supported()) {
+    Head head{*backend, 16, 1000};
+    // Halfway between two halves, and the floats on either side, among denormal and normal ones.
+    for (int i = 0; i < head.size; ++i) {
+      const float halfway = (i < 9 ? 2.5f + i / 3 : 1024.5f + i / 3) * 0x1p-24f;
+      head.values[i] = i % 3 == 0 ? halfway : std::nextafter(halfway, i % 3 == 1 ? 0.0f : 1.0f);
+    }
+    head.store(0);
+    const int position = 0;
+    const Floats output = head.attend(normal_values(head.size).data(), &position, 1);
+    for (int i = 0; i < head.size; ++i)
+      CHECK(output[i] == as_half(head.values[i]), backend->name, ' ', i);
   }
 }
 

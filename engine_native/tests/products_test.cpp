@@ -3,6 +3,7 @@
 #include <cstring>
 #include <functional>
 
+#include "base/arithmetic.h"
 #include "check.h"
 #include "kernels/kernels.h"
 
@@ -55,7 +56,7 @@ struct Case {
   }
 
   // [input][row], in calls of `parts` parts
-  Floats multiply(const float* inputs, int count, int parts = 1000) const {
+  Floats multiply(const float* inputs, int count, int parts = 1000, bool crowded = false) const {
     const kernels::ProductKernel& kernel = *backend.product(type);
     std::vector<Floats> encoded(count, Floats(kernel.encoded_bytes(columns) / sizeof(float)));
     Floats outputs(count * rows);
@@ -66,10 +67,11 @@ struct Case {
       input_rows.push_back(reinterpret_cast<const std::byte*>(encoded[i].data()));
       output_rows.push_back(&outputs[i * rows]);
     }
-    std::vector<Line> scratch(kernels::product_scratch_bytes(columns) / sizeof(Line));
+    std::vector<Line> scratch(divide_up(kernel.scratch_bytes(columns), sizeof(Line)));
     for (int part = 0; part * kernels::kPartRows < rows; part += parts) {
       kernel.multiply({weights.data(), row_bytes(), rows, columns, input_rows.data(),
-                       output_rows.data(), count, part, part + parts, scratch.data()->bytes});
+                       output_rows.data(), count, part, part + parts, crowded,
+                       reinterpret_cast<std::byte*>(scratch.data())});
     }
     return outputs;
   }
@@ -119,7 +121,7 @@ int any_byte() { return static_cast<int>(seeded() % 255) - 127; }
 
 TEST(products_match_the_reference) {
   for_each_case([](Case& c) {
-    for (int count : {1, 3, 6, 11, 16, 41}) c.check(c.exact_inputs(count, any_byte), 2e-6);
+    for (int count : {1, 3, 6, 11, 16, 41, 83}) c.check(c.exact_inputs(count, any_byte), 2e-6);
     c.check(normal_values(2 * c.columns, 30), 1e-2);
   });
 }
@@ -150,7 +152,8 @@ TEST(an_output_does_not_depend_on_its_companions) {
     const Floats together = c.multiply(inputs.data(), kCount);
     for (int count : {1, 2, 7, 10, 16}) {
       const int first = kCount - count;
-      const Floats apart = c.multiply(&inputs[first * c.columns], count, /*parts=*/1);
+      const Floats apart =
+          c.multiply(&inputs[first * c.columns], count, /*parts=*/1, /*crowded=*/count % 2);
       CHECK(std::equal(apart.begin(), apart.end(), &together[first * c.rows]), c.backend.name, ' ',
             ggml_type_name(c.type));
     }

@@ -74,5 +74,22 @@ TEST(reductions_match_the_reference) {
   });
 }
 
+// Rounding to a double first would put these sums exactly between two floats.
+TEST(a_multiply_add_rounds_once) {
+  const float scale = 1 + 0x1p-23f, almost_one = 1 - 0x1p-23f;
+  const Floats x{1 + 0x1p-23f, -1 - 0x1p-23f, 1 + 0x3p-23f, 3};
+  const Floats y{almost_one * 0x1p-24f, -almost_one * 0x1p-24f, -almost_one * 0x1p-24f, 1};
+  for (const kernels::Backend* backend : kernels::supported()) {
+    Floats out(x.size());
+    backend->add_scaled(x.data(), y.data(), scale, out.data(), x.size());
+    for (size_t i = 0; i < x.size(); ++i) {
+      CHECK(out[i] == std::fma(y[i], scale, x[i]), backend->name, ' ', i);
+    }
+    const float denormal = 0x1p-127f + 0x1p-149f, tiny = almost_one * 0x1p-75f;
+    backend->add_scaled(&denormal, &tiny, scale * 0x1p-75f, out.data(), 1);
+    CHECK(out[0] == std::fma(tiny, scale * 0x1p-75f, denormal), backend->name);
+  }
+}
+
 }  // namespace
 }  // namespace edge0::test

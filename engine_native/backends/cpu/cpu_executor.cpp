@@ -64,7 +64,7 @@ class CpuExecutor : public Executor {
     for (const Segment& segment : step.segments) tables.push_back(page_tables(segment));
     plan_.run({step,
                tables,
-               kernels::best(),
+               *options_.cpu_kernels,
                values_,
                weights_,
                experts_,

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "backends/cpu/node.h"
+#include "kernels/elementary.h"
 
 namespace edge0::cpu {
 namespace {
@@ -92,9 +93,9 @@ class DeltaRuleNode {
     for (int token = 0; token < segment.rows; ++token) {
       const int row = segment.first_row + token;
       const float raw = frame[steps_][row][head] + frame.weights.floats(op_.step_bias)[head];
-      const float step = raw > 20 ? raw : std::log1p(std::exp(raw));
-      decays[token] = std::exp(step * frame.weights.floats(op_.decay)[head]);
-      rates[token] = 1 / (1 + std::exp(-frame[rates_][row][head]));
+      const float step = elementary::softplus(raw);
+      decays[token] = elementary::exp(step * frame.weights.floats(op_.decay)[head]);
+      rates[token] = elementary::sigmoid(frame[rates_][row][head]);
     }
 
     const size_t matrix_offset = op_.state().plain + head * cells_;

@@ -50,12 +50,24 @@ void GatedMlp::run(const Frame& frame, const std::vector<Group>& groups) const {
 void GatedMlp::run_wave(const Frame& frame, const std::vector<Product>& widening,
                         const std::vector<Product>& narrowing, int rows) const {
   multiply(frame, widening);
-  frame.for_rows(rows, [&](int row) {
-    float* up = ups_.in(frame.scratch)[row];
-    frame.kernels.silu_gate(up, gates_.in(frame.scratch)[row], up, hidden_);
-    activated_.encode_row(frame, up, row);
-  });
+  activate(frame, rows);
   multiply(frame, narrowing);
+}
+
+// Few rows are cut into parts, since fetching them from the other threads' caches takes a while.
+void GatedMlp::activate(const Frame& frame, int rows) const {
+  if (rows == 0) return;
+  const int columns =
+      round_up(divide_up(hidden_, divide_up(frame.threads, rows)), EncodedRows::kPieceColumns);
+  const int parts = divide_up(hidden_, columns);
+  frame.parallel(rows * parts, [&](int task, int) {
+    const int row = task / parts, first = task % parts * columns;
+    const int end = std::min(hidden_, first + columns);
+    float* up = ups_.in(frame.scratch)[row];
+    frame.kernels.silu_gate(up + first, gates_.in(frame.scratch)[row] + first, up + first,
+                            end - first);
+    activated_.encode_part(frame, up, row, first, end);
+  });
 }
 
 Node lower(const op::Mlp& mlp, const Operation& operation, Planner& planner) {

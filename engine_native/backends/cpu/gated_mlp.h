@@ -28,6 +28,7 @@ class GatedMlp {
  private:
   void run_wave(const Frame& frame, const std::vector<Product>& widening,
                 const std::vector<Product>& narrowing, int rows) const;
+  void activate(const Frame& frame, int rows) const;
 
   MlpWeights shapes_;
   int hidden_;

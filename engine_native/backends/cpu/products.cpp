@@ -7,8 +7,10 @@ namespace {
 
 // A task multiplies about this many bytes of weights with one input: a few microseconds.
 constexpr size_t kTaskBytes = 48 << 10;
-// A task unpacks its weights once for up to this many inputs. They come from the cache either way.
-constexpr int kMostInputs = 44 * kernels::kInputMultiple;
+// From so many threads on, their writes to shared cache lines cost more than streams gain.
+constexpr int kCrowd = 4;
+// Tasks shrink until each thread has about this many, so that all finish together.
+constexpr int kTasksPerThread = 4;
 
 // For the weight types that have no kernel of ours. Each output is one call, so it repeats too.
 void multiply_with_ggml(ggml_type type, const kernels::Product& product) {
@@ -27,16 +29,22 @@ struct Cut {
   const Product* product;
   const kernels::ProductKernel* kernel;
   size_t row_bytes;
+  bool crowded;
   int first_task, inputs, parts, row_tasks;
 
-  Cut(const Frame& frame, const Product& whole, int first)
+  Cut(const Frame& frame, const Product& whole, int first, int most_parts)
       : product(&whole),
         kernel(frame.kernels.product(whole.shape->type)),
         row_bytes(whole.shape->row_bytes()),
+        crowded(frame.threads >= kCrowd),
         first_task(first) {
-    const int even = divide_up(whole.count, divide_up(whole.count, kMostInputs));
-    inputs = std::min(whole.count, round_up(even, kernels::kInputMultiple));
-    parts = std::max<int>(1, kTaskBytes / (row_bytes * inputs * kernels::kPartRows));
+    // A task unpacks its weights once for all its inputs.
+    const int multiple = kernel ? kernel->input_multiple : 1;
+    const int even = divide_up(whole.count, divide_up(whole.count, kernels::kMostInputs));
+    inputs = std::min(whole.count, round_up(even, multiple));
+    const int least_parts = kernel && inputs > 1 ? kernel->batch_parts : 1;
+    parts = std::max<int>(least_parts, kTaskBytes / (row_bytes * inputs * kernels::kPartRows));
+    parts = std::min(parts, most_parts);
     row_tasks = divide_up(whole.shape->extent(1), parts * kernels::kPartRows);
   }
 
@@ -46,16 +54,16 @@ struct Cut {
     const int first_input = (task - first_task) / row_tasks * inputs;
     const int first_part = (task - first_task) % row_tasks * parts;
     const int count = std::min(inputs, product->count - first_input);
-    const std::byte* input_rows[kMostInputs];
-    float* output_rows[kMostInputs];
+    const std::byte* input_rows[kernels::kMostInputs];
+    float* output_rows[kernels::kMostInputs];
     for (int i = 0; i < count; ++i) {
       input_rows[i] = product->inputs[first_input + i];
       output_rows[i] = product->outputs[first_input + i];
     }
     const int rows = product->shape->extent(1), columns = product->shape->extent(0);
-    const kernels::Product part{product->weights,   row_bytes,   rows,  columns,
-                                input_rows,         output_rows, count, first_part,
-                                first_part + parts, scratch};
+    const kernels::Product part{product->weights,   row_bytes,   rows,   columns,
+                                input_rows,         output_rows, count,  first_part,
+                                first_part + parts, crowded,     scratch};
     kernel ? kernel->multiply(part) : multiply_with_ggml(product->shape->type, part);
   }
 };
@@ -64,39 +72,51 @@ struct Cut {
 
 EncodedRows::EncodedRows(Planner& planner, const std::vector<TensorRef>& consumers, int most_rows)
     : columns_(consumers.front()->extent(0)) {
-  planner.need_per_thread(kernels::product_scratch_bytes(columns_));
   for (const TensorRef& tensor : consumers) {
-    const kernels::ProductKernel* kernel = kernels::best().product(tensor->type);
+    const kernels::ProductKernel* kernel = planner.options.cpu_kernels->product(tensor->type);
+    if (kernel) planner.need_per_thread(kernel->scratch_bytes(columns_));
     const ggml_type ggml_input = ggml_cpu_traits(tensor->type).vec_dot_type;
     const auto encode = kernel ? kernel->encode : ggml_cpu_traits(ggml_input).from_float;
-    const size_t bytes =
-        kernel ? kernel->encoded_bytes(columns_) : ggml_row_size(ggml_input, columns_);
+    const auto bytes_of = [&](int columns) {
+      return kernel ? kernel->encoded_bytes(columns) : ggml_row_size(ggml_input, columns);
+    };
     size_t index = 0;
     while (index < encodings_.size() && encodings_[index].encode != encode) ++index;
     if (index == encodings_.size()) {
-      const size_t stride = padded_width(divide_up(bytes, sizeof(float))) * sizeof(float);
-      encodings_.push_back({encode, planner.scratch.take<std::byte>(most_rows, stride)});
+      const size_t stride =
+          padded_width(divide_up(bytes_of(columns_), sizeof(float))) * sizeof(float);
+      encodings_.push_back(
+          {encode, bytes_of(kPieceColumns), planner.scratch.take<std::byte>(most_rows, stride)});
     }
     encoding_of_.push_back(index);
   }
 }
 
-void EncodedRows::encode_row(const Frame& frame, const float* values, int row) const {
+void EncodedRows::encode_part(const Frame& frame, const float* values, int row, int first,
+                              int end) const {
   for (const Encoding& encoding : encodings_) {
-    encoding.encode(values, encoding.place.in(frame.scratch)[row], columns_);
+    std::byte* encoded = encoding.place.in(frame.scratch)[row];
+    encoding.encode(values + first, encoded + first / kPieceColumns * encoding.piece_bytes,
+                    end - first);
   }
 }
 
 void EncodedRows::encode(const Frame& frame, Rows<float> values, int count) const {
-  frame.for_rows(count, [&](int row) { encode_row(frame, values[row], row); });
+  frame.for_rows(count, [&](int row) { encode_part(frame, values[row], row, 0, columns_); });
 }
 
 void multiply(const Frame& frame, const std::vector<Product>& products) {
   std::vector<Cut> cuts;
   cuts.reserve(products.size());
+  int64_t all_parts = 0;
+  for (const Product& product : products) {
+    all_parts += divide_up(product.shape->extent(1), kernels::kPartRows) *
+                 divide_up(product.count, kernels::kMostInputs);
+  }
+  const int most_parts = std::max<int64_t>(1, all_parts / (frame.threads * kTasksPerThread));
   int tasks = 0;
   for (const Product& product : products) {
-    if (product.count > 0) tasks = cuts.emplace_back(frame, product, tasks).end_task();
+    if (product.count > 0) tasks = cuts.emplace_back(frame, product, tasks, most_parts).end_task();
   }
   frame.parallel(tasks, [&](int task, int thread) {
     const auto next = std::partition_point(

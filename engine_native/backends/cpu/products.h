@@ -11,9 +11,12 @@ namespace edge0::cpu {
 // same encoding share it.
 class EncodedRows {
  public:
+  // A row can be encoded in parts that begin at multiples of this, the longest block.
+  static constexpr int kPieceColumns = 256;
+
   EncodedRows(Planner& planner, const std::vector<TensorRef>& consumers, int most_rows);
 
-  void encode_row(const Frame& frame, const float* values, int row) const;
+  void encode_part(const Frame& frame, const float* values, int row, int first, int end) const;
   void encode(const Frame& frame, Rows<float> values, int count) const;
   Rows<std::byte> for_consumer(const Frame& frame, int consumer) const {
     return encodings_[encoding_of_[consumer]].place.in(frame.scratch);
@@ -22,6 +25,7 @@ class EncodedRows {
  private:
   struct Encoding {
     ggml_from_float_t encode;
+    size_t piece_bytes;
     Place<std::byte> place;
   };
 

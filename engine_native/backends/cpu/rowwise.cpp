@@ -1,7 +1,6 @@
 // The nodes that treat each row on its own.
-#include <cmath>
-
 #include "backends/cpu/node.h"
+#include "kernels/elementary.h"
 
 namespace edge0::cpu {
 namespace {
@@ -59,7 +58,7 @@ Node lower(const op::Scale& scale, const Operation& operation, Planner&) {
 Node lower(const op::SigmoidGate&, const Operation& operation, Planner&) {
   const Value x = operation.inputs[0], gate = operation.inputs[1];
   return each_row(operation, [=](const Frame& frame, int row, float* out) {
-    scale_row(frame[x][row], 1 / (1 + std::exp(-*frame[gate][row])), out, x.width);
+    scale_row(frame[x][row], elementary::sigmoid(*frame[gate][row]), out, x.width);
   });
 }
 

@@ -8,6 +8,7 @@
 namespace edge0::kernels {
 namespace {
 
+constexpr int kRegisters = 16;
 constexpr bool kWideSums = false;
 constexpr int kSignedBias = 0;
 
@@ -43,6 +44,8 @@ EDGE0_INLINE I32 shuffle(I32 bytes, I32 indexes) {
 EDGE0_INLINE I32 pair_products(I32 a, I32 b) {
   return I32(_mm256_madd_epi16(__m256i(a), __m256i(b)));
 }
+
+EDGE0_INLINE I32 add_pair_products(I32 sums, I32 a, I32 b) { return sums + pair_products(a, b); }
 
 // Stops the compiler from regrouping a chain of integer sums, which would spill its terms.
 EDGE0_INLINE I32 in_order(I32 sums) {

@@ -15,6 +15,7 @@
 namespace edge0::kernels {
 namespace {
 
+constexpr int kRegisters = 32;
 constexpr bool kWideSums = true;
 constexpr int kSignedBias = 128;
 
@@ -49,6 +50,10 @@ EDGE0_INLINE I32 shuffle(I32 bytes, I32 indexes) {
 
 EDGE0_INLINE I32 pair_products(I32 a, I32 b) {
   return I32(_mm512_madd_epi16(__m512i(a), __m512i(b)));
+}
+
+EDGE0_INLINE I32 add_pair_products(I32 sums, I32 a, I32 b) {
+  return I32(_mm512_dpwssd_epi32(__m512i(sums), __m512i(a), __m512i(b)));
 }
 
 EDGE0_INLINE I32 add_products(I32 sums, I32 w, I32 x) {

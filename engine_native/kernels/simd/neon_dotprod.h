@@ -8,6 +8,7 @@
 namespace edge0::kernels {
 namespace {
 
+constexpr int kRegisters = 32;
 constexpr bool kWideSums = true;
 constexpr int kSignedBias = 0;
 
@@ -36,11 +37,23 @@ EDGE0_INLINE I32 pair_products(I32 a, I32 b) {
   return vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
 }
 
+EDGE0_INLINE I32 add_pair_products(I32 sums, I32 a, I32 b) { return sums + pair_products(a, b); }
+
 EDGE0_INLINE I32 add_products(I32 sums, I32 w, I32 x) {
   return vdotq_s32(sums, int8x16_t(w), int8x16_t(x));
 }
 
 EDGE0_INLINE I32 add_signed_products(I32 sums, I32 w, I32 x) { return add_products(sums, w, x); }
+
+// The same, with one of four words as every lane's x, so that one load serves four products.
+#define EDGE0_PRODUCTS_BY_LANE
+EDGE0_INLINE I32 add_lane_products(I32 sums, I32 w, I32 words, int word) {
+  const int8x16_t weights = int8x16_t(w), x = int8x16_t(words);
+  if (word == 0) return vdotq_laneq_s32(sums, weights, x, 0);
+  if (word == 1) return vdotq_laneq_s32(sums, weights, x, 1);
+  if (word == 2) return vdotq_laneq_s32(sums, weights, x, 2);
+  return vdotq_laneq_s32(sums, weights, x, 3);
+}
 
 }  // namespace
 }  // namespace edge0::kernels

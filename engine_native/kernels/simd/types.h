@@ -2,13 +2,15 @@
 //
 // A back end sets EDGE0_LANES, includes this file, and defines what operators cannot say:
 //
-//   fma(a, b, c)                a * b + c
+//   kRegisters                  how many vectors the processor holds
+//   fma(a, b, c)                a * b + c, rounded once
 //   max(a, b)                   b where either is NaN, or NaN
 //   load_halves, store_halves   between kLanes halves in memory and F32
 //   low_halves(I32)             the half in the low 16 bits of each lane
 //   load_transposed(p, stride)  16 bytes from each of kLanes rows; lane r of [i] is row r's word i
 //   shuffle(bytes, indexes)     picks bytes within each 16; an index of 0x80 gives zero
 //   pair_products(a, b)         each lane's two int16 products, summed
+//   add_pair_products(sums, ..) the same, added to `sums`
 //   add_products(sums, w, x)    adds each lane's four byte products; w is 0 to 127, x is signed.
 //                               With kWideSums a lane is an int32. Without, it is two int16 that
 //                               wrap around, and take two products each.

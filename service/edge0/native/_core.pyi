@@ -39,6 +39,9 @@ def devices() -> list[Device]: ...
 def cpu_kernels() -> str:
     """The vector back end picked for this processor."""
 
+def supported_cpu_kernels() -> list[str]:
+    """The back ends that this processor runs, the fastest first. All give the same bits."""
+
 def measure_limits(threads: int) -> tuple[float, float]:
     """Bytes read from memory, and int8 multiply-adds, a second. Takes a second and 512 MiB."""
 
@@ -319,7 +322,7 @@ class ModelOptions(_Bound):
         expert_slots: int = 0,  # cached experts for each layer, 1 or more; 0: all are resident
         expert_read: Literal["auto", "cached", "direct"] = "auto",
         checkpoints: int = 0,  # the most in a sequence
-        kernels: Literal["auto", "ggml"] = "auto",  # "ggml": its stock ops, also on the CPU
+        kernels: str = "auto",  # or a supported back end, or "ggml": its stock ops, also on the CPU
     ) -> None: ...
 
 def plan_memory(graph: Graph, options: ModelOptions) -> dict[_Purpose, int]:

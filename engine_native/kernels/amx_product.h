@@ -1,0 +1,182 @@
+// Products of many inputs with the formats that have scaled groups, on AMX.
+//
+// A quant times its group's scale takes 16 bits. Its low and its high byte go into a tile each, so
+// a block's sum is the same exact integer as in QuantizedProduct, and so are the bits that follow.
+#pragma once
+
+#include "kernels/quantized_product.h"
+#include "kernels/simd/amx.h"
+
+namespace edge0::kernels {
+namespace {
+
+template <class F>
+class AmxProduct : QuantizedProduct<F> {
+  using Base = QuantizedProduct<F>;
+  using Input = typename Base::Input;
+  using StoredFactors = typename Base::StoredFactors;
+
+  // Fewer inputs do not repay splitting the weights.
+  static constexpr int kLeastInputs = 8;
+  static constexpr int kSteps = F::kBlock / kTileRowBytes;
+  // A batch is the inputs that go through the registers together, in one tile or two.
+  static constexpr int kBatch = 2 * kTileRows;
+
+  enum Register { kLowSums0, kHighSums0, kLowSums1, kHighSums1, kInputs0, kInputs1, kLow, kHigh };
+
+  // One block of all inputs, and of kLanes rows of weights.
+  struct Workspace {
+    TileMemory quants[kMostInputs / kTileRows][kSteps];
+    TileMemory low[kSteps], high[kSteps];
+    TileMemory low_sums[2], high_sums[2];
+    struct {
+      float scale;
+      decltype(Input::sums) sums;
+    } factors[kMostInputs];
+    std::byte short_tile[kLanes * F::kBytes];
+  };
+
+  static void gather_inputs(const Product& product, int b, Workspace& work) {
+    for (int t = 0; t < product.count; ++t) {
+      const Input& input = reinterpret_cast<const Input*>(product.inputs[t])[b];
+      EDGE0_UNROLL
+      for (int step = 0; step < kSteps; ++step) {
+        work.quants[t / kTileRows][step][t % kTileRows] =
+            load<I32>(input.quants + step * kTileRowBytes);
+      }
+      work.factors[t].scale = input.scale;
+      std::memcpy(work.factors[t].sums, input.sums, sizeof input.sums);
+      prefetch<sizeof(Input), kSecondLevel>(&input, sizeof(Input));
+    }
+  }
+
+  static EDGE0_INLINE void split_word(I32 word, I32 scale, I32& low, I32& high) {
+    constexpr __mmask64 kOddBytes = 0xaaaaaaaaaaaaaaaa;
+    const I32 quants = F::kSigned ? I32(U32(word) ^ 0x80808080) : word;
+    const I16 offset = I16(pick_bytes(scale, 0x01000100)) * short{Base::kOffset};
+    const auto scaled = [&](uint32_t scale_places) {
+      const __m512i factors = __m512i(pick_bytes(scale, scale_places));
+      return __m512i(I16(_mm512_maddubs_epi16(__m512i(quants), factors)) - offset);
+    };
+    const __m512i even = scaled(0x80008000), odd = scaled(0x00800080);
+    const __m512i neighbours = __m512i(lane_indexes() % 4 * 0x04040404 + 0x02030001);
+    low = I32(_mm512_mask_shuffle_epi8(even, kOddBytes, odd, neighbours));
+    high = I32(_mm512_mask_shuffle_epi8(odd, ~kOddBytes, even, neighbours));
+  }
+
+  __attribute__((noinline, flatten)) static void split_weights(Rows rows, StoredFactors& stored,
+                                                               Workspace& work) {
+    const typename Base::Factors head{F::head(rows)};
+    Base::store_block_factors(head, stored);
+    F::groups(rows, [&](int g, const auto& words) {
+      // A few rows of the next block with each group, since a burst would stall the arithmetic.
+      for (int row = g; row < kLanes; row += F::kGroups) {
+        prefetch<F::kBytes, kSecondLevel>(rows.block,
+                                          row * rows.stride + F::kBytes + kCacheLine - 1);
+      }
+      const I32 scale = head.scale(g);
+      EDGE0_UNROLL
+      for (int i = 0; i < Base::kWords; ++i) {
+        const int step = (g * Base::kWords + i) / kTileRows,
+                  row = (g * Base::kWords + i) % kTileRows;
+        split_word(words[i], scale, work.low[step][row], work.high[step][row]);
+      }
+    });
+  }
+
+  static EDGE0_INLINE void multiply_step(const Workspace& work, int first, int step,
+                                         bool two_tiles) {
+    load_tile<kInputs0>(work.quants[first / kTileRows][step]);
+    load_tile<kLow>(work.low[step]);
+    add_tile_products<kLowSums0, kInputs0, kLow>();
+    load_tile<kHigh>(work.high[step]);
+    add_signed_tile_products<kHighSums0, kInputs0, kHigh>();
+    if (!two_tiles) return;
+    load_tile<kInputs1>(work.quants[first / kTileRows + 1][step]);
+    add_tile_products<kLowSums1, kInputs1, kLow>();
+    add_signed_tile_products<kHighSums1, kInputs1, kHigh>();
+  }
+
+  static EDGE0_INLINE void take_sums(Workspace& work, bool two_tiles) {
+    store_tile<kLowSums0>(work.low_sums[0]);
+    zero_tile<kLowSums0>();
+    store_tile<kHighSums0>(work.high_sums[0]);
+    zero_tile<kHighSums0>();
+    if (!two_tiles) return;
+    store_tile<kLowSums1>(work.low_sums[1]);
+    zero_tile<kLowSums1>();
+    store_tile<kHighSums1>(work.high_sums[1]);
+    zero_tile<kHighSums1>();
+  }
+
+  // The outputs hold the running totals from one block to the next.
+  __attribute__((noinline, flatten)) static void add_block(const Product& product,
+                                                           const RowTile& tile, bool is_first,
+                                                           const StoredFactors& stored,
+                                                           Workspace& work) {
+    const StoredFactors head = stored;
+    const __mmask16 present = (1 << tile.count) - 1, begun = is_first ? 0 : present;
+    float* const* outputs = product.outputs;
+    const int count = product.count, first_row = tile.first;
+    const auto finish = [&](int first, int end) {
+      for (unsigned t = first; t < static_cast<unsigned>(end); ++t) {
+        const unsigned half = t / kTileRows % 2, row = t % kTileRows;
+        const I32 sums = work.low_sums[half][row] + I32(U32(work.high_sums[half][row]) << 8);
+        float* out = outputs[t] + first_row;
+        const F32 total = _mm512_maskz_loadu_ps(begun, out);
+        _mm512_mask_storeu_ps(out, present, Base::add_to_total(total, sums, head, work.factors[t]));
+      }
+    };
+    // The vector units finish one batch while the tile unit multiplies the next.
+    int finished = 0;
+    for (int first = 0; first < count; first += kBatch) {
+      const bool two_tiles = count - first > kTileRows;
+      for (int step = 0; step < kSteps; ++step) {
+        multiply_step(work, first, step, two_tiles);
+        if (first == 0) continue;
+        finish(finished, finished + kBatch / kSteps);
+        finished += kBatch / kSteps;
+      }
+      take_sums(work, two_tiles);
+    }
+    finish(finished, count);
+  }
+
+  static Rows rows_of(const RowTile& tile, int b, Workspace& work) {
+    const Rows rows{tile.weights + b * F::kBytes, tile.stride};
+    if (tile.count == kLanes) return rows;
+    for (int row = 0; row < kLanes; ++row) {
+      const std::byte* block = rows.block + lesser(row, tile.count - 1) * rows.stride;
+      std::memcpy(work.short_tile + row * F::kBytes, block, F::kBytes);
+    }
+    return {work.short_tile, F::kBytes};
+  }
+
+  static void multiply(const Product& product) {
+    if (product.count < kLeastInputs) return Base::kKernel.multiply(product);
+    Workspace& work = *reinterpret_cast<Workspace*>(product.scratch);
+    const TileRegisters zeroed_registers;
+    for (int b = 0; b < product.columns / F::kBlock; ++b) {
+      gather_inputs(product, b, work);
+      for_each_row_tile<kLanes>(product, /*spread=*/false, [&](const RowTile& tile) {
+        StoredFactors head;
+        split_weights(rows_of(tile, b, work), head, work);
+        add_block(product, tile, b == 0, head, work);
+      });
+    }
+  }
+
+  static size_t scratch_bytes(int columns) {
+    return greater(sizeof(Workspace), Base::kKernel.scratch_bytes(columns));
+  }
+
+ public:
+  static constexpr ProductKernel kKernel{Input::row_bytes, Input::encode, scratch_bytes,
+                                         multiply,         kBatch,        /*batch_parts=*/8};
+};
+
+template <class F>
+using AmxWhereItPays = std::conditional_t<F::kScaled, AmxProduct<F>, QuantizedProduct<F>>;
+
+}  // namespace
+}  // namespace edge0::kernels

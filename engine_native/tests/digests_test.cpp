@@ -1,0 +1,245 @@
+// A small model with every operation of the graph gives stored digests, for each weight type, on
+// each back end. Other tests show that values are right; this one, that all processors agree.
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <numeric>
+#include <sstream>
+
+#include "check.h"
+#include "model.h"
+
+namespace edge0::test {
+namespace {
+
+constexpr int kWidth = 256, kVocabulary = 75, kHeadSize = 32, kExperts = 3;
+
+// Random weights in a file. It draws only whole numbers, whose stream the C++ standard fixes.
+class RandomWeights {
+ public:
+  explicit RandomWeights(ggml_type type) : type_(type) {
+    while (blocks_.size() < 61) {
+      std::string block(ggml_type_size(type), 0);
+      for (char& byte : block) byte = static_cast<char>(random_());
+      if (is_of_usual_size(block)) blocks_.push_back(block);
+    }
+  }
+  ~RandomWeights() { std::filesystem::remove(path_); }
+
+  TensorRef matrix(const std::vector<int64_t>& shape) {
+    std::string bytes;
+    for (int64_t i = 0; i < count(shape) / ggml_blck_size(type_); ++i) {
+      bytes += blocks_[random_() % blocks_.size()];
+    }
+    return append(type_, shape, bytes);
+  }
+
+  TensorRef floats(const std::vector<int64_t>& shape, float least, float most) {
+    std::string bytes;
+    for (int64_t i = 0; i < count(shape); ++i) {
+      const float value = least + (most - least) * (random_() % 1000) / 1000;
+      bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
+    }
+    return append(GGML_TYPE_F32, shape, bytes);
+  }
+
+  // Until then the tensors have no file.
+  void write() const {
+    std::ofstream(path_).write(contents_.data(), contents_.size());
+    const auto file = std::make_shared<const File>(path_);
+    for (const TensorRef& tensor : tensors_) tensor->file = file;
+  }
+
+ private:
+  static int64_t count(const std::vector<int64_t>& shape) {
+    return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
+  }
+
+  bool is_of_usual_size(const std::string& block) const {
+    std::vector<float> values(ggml_blck_size(type_));
+    if (type_ == GGML_TYPE_F32) {
+      block.copy(reinterpret_cast<char*>(values.data()), sizeof(float));
+    } else {
+      ggml_get_type_traits(type_)->to_float(block.data(), values.data(), values.size());
+    }
+    const auto all_below = [&](float bound) {
+      return std::all_of(values.begin(), values.end(),
+                         [=](float v) { return std::abs(v) < bound; });
+    };
+    return all_below(0.2f) && !all_below(0.02f);
+  }
+
+  TensorRef append(ggml_type type, const std::vector<int64_t>& shape, const std::string& bytes) {
+    const Tensor tensor{"", type, shape, nullptr, contents_.size(), bytes.size()};
+    contents_ += bytes;
+    return tensors_.emplace_back(std::make_shared<Tensor>(tensor));
+  }
+
+  ggml_type type_;
+  std::mt19937 random_{1};
+  std::vector<std::string> blocks_;
+  std::string contents_;
+  std::filesystem::path path_ =
+      std::filesystem::temp_directory_path() / ("edge0-digests-" + std::to_string(getpid()));
+  std::vector<TensorRef> tensors_;
+};
+
+// Tensors are drawn in braces or in statements of their own, where C++ fixes the order.
+class EveryOperation {
+ public:
+  explicit EveryOperation(ggml_type type) : weights_(type) {
+    const TensorRef table = weights_.matrix({kWidth, kVocabulary});
+    Value x = graph.embed({table, 3});
+    x = graph.add(x, attention(norm(x), /*gated=*/false), 0.7f);
+    x = graph.add(x, delta_rule(norm(x)), 1);
+    x = graph.add(x, attention(norm(x), /*gated=*/true), 1);
+    x = graph.add(x, experts(norm(x)), 1);
+    graph.scale(graph.linear(norm(graph.keep_outputs(x)), {{{table, nullptr}}})[0], 0.9f);
+    weights_.write();
+  }
+
+  Graph graph;
+
+ private:
+  TensorRef gains(int size) { return weights_.floats({size}, 0.5f, 1.5f); }
+  Projection projection(int rows) { return {weights_.matrix({kWidth, rows}), nullptr}; }
+  Value norm(Value x) { return graph.norm(x, {gains(kWidth), 1e-5f}); }
+
+  Value attention(Value x, bool gated) {
+    const Projection biased{weights_.matrix({kWidth, kHeadSize}),
+                            weights_.floats({kHeadSize}, -1, 1)};
+    const auto heads =
+        graph.linear(x, {{projection(gated ? 2 * kWidth : kWidth), biased, projection(kHeadSize)}});
+    const Value rotation = graph.rotation({kHeadSize / 2, 1e4f, 0.5f, gains(kHeadSize / 4)});
+    const int window = gated ? 20 : 0;
+    return graph.attention(heads[0], heads[1], heads[2], rotation,
+                           {kHeadSize, 0.2f, window, /*interleaved=*/!gated, gated,
+                            gains(kHeadSize), gains(kHeadSize), 1e-6f});
+  }
+
+  Value delta_rule(Value x) {
+    constexpr int kHeads = kWidth / kHeadSize, kChannels = kWidth + 2 * kHeadSize;
+    const auto parts = graph.linear(
+        x, {{projection(kChannels), projection(kWidth), projection(kHeads), projection(kHeads)}});
+    return graph.delta_rule(
+        parts[0], parts[1], parts[2], parts[3],
+        {1, kHeadSize, weights_.floats({4, kChannels}, -1, 1), weights_.floats({kHeads}, -0.3f, 0),
+         weights_.floats({kHeads}, -1, 1), gains(kHeadSize), 1e-6f});
+  }
+
+  MlpWeights mlp_weights(const std::vector<int64_t>& shape) {
+    return {weights_.matrix(shape), weights_.matrix(shape), weights_.matrix(shape)};
+  }
+
+  Value experts(Value x) {
+    const Value routed = graph.experts(x, {weights_.floats({kWidth, kExperts}, -0.1f, 0.1f),
+                                           mlp_weights({kWidth, kWidth, kExperts}), 2, true});
+    const Value shared = graph.mlp(x, mlp_weights({kWidth, kWidth}));
+    const Value gate = graph.linear(x, {{{weights_.matrix({kWidth}), nullptr}}})[0];
+    return graph.add(routed, graph.sigmoid_gate(shared, gate), 1);
+  }
+
+  RandomWeights weights_;
+};
+
+// FNV-1a
+struct Digest {
+  uint32_t value = 2166136261;
+
+  void add(const void* data, size_t size) {
+    for (size_t i = 0; i < size; ++i)
+      value = (value ^ static_cast<const uint8_t*>(data)[i]) * 16777619;
+  }
+};
+
+struct Stored {
+  ggml_type type;
+  uint32_t logits;
+  uint32_t samples;  // the tokens and their logprobs
+  int prompt = 19;
+};
+
+std::pair<uint32_t, uint32_t> digests(const Graph& graph, const kernels::Backend* backend,
+                                      int prompt) {
+  constexpr int kDraws = 6;
+  ModelOptions options;
+  options.context = options.step_rows = prompt + kDraws;
+  options.threads = options.prefill_threads = 2;
+  options.cpu_kernels = backend;
+  Model model(std::make_shared<Ledger>(1 << 30), graph, options);
+  Sequence sequence(model.pages(), {}, {});
+  SamplingOptions sampling;
+  sampling.temperature = 1.5f;
+  sampling.top_p = 0.95f;
+  Sampler sampler(sampling, {});
+
+  std::vector<int32_t> tokens;
+  for (int i = 0; i < prompt; ++i) tokens.push_back(i * i % kVocabulary);
+  Digest logits, samples;
+  for (int i = 0; i < kDraws; ++i) {
+    const std::vector<Model::Input> inputs{{&sequence, tokens, 1, nullptr}};
+    model.run(model.prepare(inputs, {}));
+    Model::commit(inputs);
+    const int32_t token = sampler.sample(model.logits(0), kVocabulary);
+    const float logprob = logprobs(model.logits(0), kVocabulary, token, 0).chosen;
+    logits.add(model.logits(0), kVocabulary * sizeof(float));
+    samples.add(&token, sizeof token);
+    samples.add(&logprob, sizeof logprob);
+    tokens = {token};
+  }
+  return {logits.value, samples.value};
+}
+
+// A change to these changes what users have recorded, and belongs in the changelog.
+constexpr Stored kStored[] = {
+    {GGML_TYPE_F32, 0x63626613, 0x54179010},
+    {GGML_TYPE_F16, 0x94f5296b, 0xde2a775e},
+    {GGML_TYPE_BF16, 0x2fc8870d, 0x922ef382},
+    {GGML_TYPE_Q8_0, 0xfdb4251f, 0xfb964e95},
+    {GGML_TYPE_Q4_0, 0x705fcc11, 0x2765f255},
+    {GGML_TYPE_Q4_1, 0x8179e5eb, 0x6ad2e7dd},
+    {GGML_TYPE_Q5_0, 0x6acb177b, 0x26b24b01},
+    {GGML_TYPE_Q5_1, 0x702a4ede, 0xd64ee12f},
+    {GGML_TYPE_MXFP4, 0x4489de8c, 0x826b319d},
+    {GGML_TYPE_Q2_K, 0x38bf69fc, 0x379c2c7a},
+    {GGML_TYPE_Q3_K, 0x016dc9f4, 0x0bc6ea6d},
+    {GGML_TYPE_Q4_K, 0x6f16108c, 0xe6ce3d20, /*prompt=*/kernels::kBlockPositions + 9},
+    {GGML_TYPE_Q5_K, 0x6a61b0c0, 0x1f1c3708},
+    {GGML_TYPE_Q6_K, 0xf61cd1a0, 0x82b228c7},
+    {GGML_TYPE_IQ1_S, 0xe52433ec, 0xc1b4acb5},
+    {GGML_TYPE_IQ1_M, 0x5f9e3532, 0xbe6f08f1},
+    {GGML_TYPE_IQ2_XXS, 0x58583f19, 0x9a51f6f6},
+    {GGML_TYPE_IQ2_XS, 0xf6000ce9, 0x8501940a},
+    {GGML_TYPE_IQ2_S, 0x511665f3, 0x6ca6054c},
+    {GGML_TYPE_IQ3_XXS, 0xa0f79b5d, 0xbf3b6b93},
+    {GGML_TYPE_IQ3_S, 0x1428b961, 0xff119a9d},
+    {GGML_TYPE_IQ4_NL, 0xe9eab972, 0x594adf09},
+    {GGML_TYPE_IQ4_XS, 0x6c6cba4b, 0x3279e722},
+};
+
+TEST(every_back_end_gives_the_stored_digests) {
+  std::ostringstream differences;
+  for (const Stored& stored : kStored) {
+    const EveryOperation model(stored.type);
+    for (const kernels::Backend* backend : kernels::supported()) {
+      const auto [logits, samples] = digests(model.graph, backend, stored.prompt);
+      if (logits == stored.logits && samples == stored.samples) continue;
+      differences << '\n'
+                  << backend->name << ' ' << ggml_type_name(stored.type) << std::hex << " 0x"
+                  << logits << " 0x" << samples;
+    }
+  }
+  CHECK(differences.str().empty(), differences.str());
+}
+
+TEST(every_weight_type_with_a_kernel_has_digests) {
+  for (int type = 0; type < GGML_TYPE_COUNT; ++type) {
+    const auto is_for_type = [type](const Stored& stored) { return stored.type == type; };
+    const bool has_kernel = kernels::best().product(static_cast<ggml_type>(type));
+    CHECK(std::any_of(std::begin(kStored), std::end(kStored), is_for_type) == has_kernel, type);
+  }
+}
+
+}  // namespace
+}  // namespace edge0::test
