@@ -19,7 +19,7 @@ endfunction()
 add_kernel_backend(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernel_backend(avx2 -march=haswell -mtune=znver2)
-  add_kernel_backend(avx512_vnni -march=cascadelake)
+  add_kernel_backend(avx512_vnni -march=cascadelake -mprefer-vector-width=512)
   # The `amx` back end differs only in some products, so it shares the rest of this one's code.
   target_compile_definitions(edge0_avx512_vnni PRIVATE EDGE0_AMX)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")

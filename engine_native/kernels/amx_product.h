@@ -17,10 +17,13 @@ class AmxProduct : QuantizedProduct<F> {
   using StoredFactors = typename Base::StoredFactors;
 
   // Fewer inputs do not repay splitting the weights.
-  static constexpr int kLeastInputs = 8;
+  static constexpr int kLeastInputs = 7;
   static constexpr int kSteps = F::kBlock / kTileRowBytes;
   // A batch is the inputs that go through the registers together, in one tile or two.
   static constexpr int kBatch = 2 * kTileRows;
+  // A panel is the row tiles that share one gathering of the inputs.
+  static constexpr int kPanelTiles = 8;
+  static_assert(kPartRows == kLanes);
 
   enum Register { kLowSums0, kHighSums0, kLowSums1, kHighSums1, kInputs0, kInputs1, kLow, kHigh };
 
@@ -33,7 +36,39 @@ class AmxProduct : QuantizedProduct<F> {
       float scale;
       decltype(Input::sums) sums;
     } factors[kMostInputs];
+    // Kept here, as threads that add to neighbouring outputs take each other's cache lines.
+    F32 totals[kPanelTiles][kMostInputs];
     std::byte short_tile[kLanes * F::kBytes];
+  };
+
+  // Going block by block hides the order of short rows from the processor. So the next panel is
+  // asked for as it lies in memory, in four streams, at the pace at which this one is read.
+  class NextPanel {
+   public:
+    explicit NextPanel(const Product& panel)
+        : wanted_(panel.row_bytes <= kShortRowBytes && panel.end_part * kLanes < panel.rows),
+          weights_(panel.weights),
+          offset_(panel.end_part * kLanes * panel.row_bytes),
+          stream_bytes_((panel.end_part - panel.first_part) * kLanes * panel.row_bytes / kStreams) {
+    }
+
+    EDGE0_INLINE void prefetch_with_group(int g) const {
+      constexpr size_t kGroupBytes = kTileBytes / F::kGroups;
+      for (int stream = 0; wanted_ && stream < kStreams; ++stream) {
+        prefetch<kGroupBytes, kSecondLevel>(weights_,
+                                            offset_ + stream * stream_bytes_ + g * kGroupBytes);
+      }
+    }
+    void pass_tile() { offset_ += kTileBytes; }
+
+   private:
+    static constexpr int kStreams = 4;
+    static constexpr size_t kShortRowBytes = 2048;
+    static constexpr size_t kTileBytes = kLanes * F::kBytes / kStreams;  // of each stream
+
+    bool wanted_;
+    const std::byte* weights_;
+    size_t offset_, stream_bytes_;
   };
 
   static void gather_inputs(const Product& product, int b, Workspace& work) {
@@ -64,16 +99,14 @@ class AmxProduct : QuantizedProduct<F> {
     high = I32(_mm512_mask_shuffle_epi8(odd, ~kOddBytes, even, neighbours));
   }
 
-  __attribute__((noinline, flatten)) static void split_weights(Rows rows, StoredFactors& stored,
+  __attribute__((noinline, flatten)) static void split_weights(Rows rows, NextPanel next,
+                                                               StoredFactors& stored,
                                                                Workspace& work) {
     const typename Base::Factors head{F::head(rows)};
     Base::store_block_factors(head, stored);
     F::groups(rows, [&](int g, const auto& words) {
-      // A few rows of the next block with each group, since a burst would stall the arithmetic.
-      for (int row = g; row < kLanes; row += F::kGroups) {
-        prefetch<F::kBytes, kSecondLevel>(rows.block,
-                                          row * rows.stride + F::kBytes + kCacheLine - 1);
-      }
+      Base::template prefetch_rows<kSecondLevel>(rows, F::kBytes + kCacheLine - 1, g);
+      next.prefetch_with_group(g);
       const I32 scale = head.scale(g);
       EDGE0_UNROLL
       for (int i = 0; i < Base::kWords; ++i) {
@@ -109,22 +142,14 @@ class AmxProduct : QuantizedProduct<F> {
     zero_tile<kHighSums1>();
   }
 
-  // The outputs hold the running totals from one block to the next.
-  __attribute__((noinline, flatten)) static void add_block(const Product& product,
-                                                           const RowTile& tile, bool is_first,
-                                                           const StoredFactors& stored,
-                                                           Workspace& work) {
+  __attribute__((noinline, flatten)) static void add_block(int count, const StoredFactors& stored,
+                                                           Workspace& work, F32* totals) {
     const StoredFactors head = stored;
-    const __mmask16 present = (1 << tile.count) - 1, begun = is_first ? 0 : present;
-    float* const* outputs = product.outputs;
-    const int count = product.count, first_row = tile.first;
     const auto finish = [&](int first, int end) {
       for (unsigned t = first; t < static_cast<unsigned>(end); ++t) {
         const unsigned half = t / kTileRows % 2, row = t % kTileRows;
         const I32 sums = work.low_sums[half][row] + I32(U32(work.high_sums[half][row]) << 8);
-        float* out = outputs[t] + first_row;
-        const F32 total = _mm512_maskz_loadu_ps(begun, out);
-        _mm512_mask_storeu_ps(out, present, Base::add_to_total(total, sums, head, work.factors[t]));
+        totals[t] = Base::add_to_total(totals[t], sums, head, work.factors[t]);
       }
     };
     // The vector units finish one batch while the tile unit multiplies the next.
@@ -152,17 +177,37 @@ class AmxProduct : QuantizedProduct<F> {
     return {work.short_tile, F::kBytes};
   }
 
+  static void multiply_panel(const Product& panel, Workspace& work) {
+    const auto totals_of = [&](const RowTile& tile) {
+      return work.totals[tile.first / kLanes - panel.first_part];
+    };
+    NextPanel next(panel);
+    for (int tile = 0; tile < panel.end_part - panel.first_part; ++tile) {
+      std::memset(work.totals[tile], 0, panel.count * sizeof(F32));
+    }
+    for (int b = 0; b < panel.columns / F::kBlock; ++b) {
+      gather_inputs(panel, b, work);
+      for_each_row_tile<kLanes>(panel, /*spread=*/false, [&](const RowTile& tile) {
+        StoredFactors head;
+        split_weights(rows_of(tile, b, work), next, head, work);
+        next.pass_tile();
+        add_block(panel.count, head, work, totals_of(tile));
+      });
+    }
+    for (int t = 0; t < panel.count; ++t) {
+      for_each_row_tile<kLanes>(panel, /*spread=*/false, [&](const RowTile& tile) {
+        Stretch{tile.first, tile.count}.write(panel.outputs[t], totals_of(tile)[t]);
+      });
+    }
+  }
+
   static void multiply(const Product& product) {
     if (product.count < kLeastInputs) return Base::kKernel.multiply(product);
-    Workspace& work = *reinterpret_cast<Workspace*>(product.scratch);
     const TileRegisters zeroed_registers;
-    for (int b = 0; b < product.columns / F::kBlock; ++b) {
-      gather_inputs(product, b, work);
-      for_each_row_tile<kLanes>(product, /*spread=*/false, [&](const RowTile& tile) {
-        StoredFactors head;
-        split_weights(rows_of(tile, b, work), head, work);
-        add_block(product, tile, b == 0, head, work);
-      });
+    const int end = lesser(product.end_part, (product.rows + kLanes - 1) / kLanes);
+    for (Product panel = product; panel.first_part < end; panel.first_part += kPanelTiles) {
+      panel.end_part = lesser(panel.first_part + kPanelTiles, end);
+      multiply_panel(panel, *reinterpret_cast<Workspace*>(product.scratch));
     }
   }
 
@@ -171,8 +216,8 @@ class AmxProduct : QuantizedProduct<F> {
   }
 
  public:
-  static constexpr ProductKernel kKernel{Input::row_bytes, Input::encode, scratch_bytes,
-                                         multiply,         kBatch,        /*batch_parts=*/8};
+  static constexpr ProductKernel kKernel{Input::row_bytes, Input::encode, scratch_bytes, multiply,
+                                         kLanes,           kBatch,        kPanelTiles};
 };
 
 template <class F>

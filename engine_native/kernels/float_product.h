@@ -33,7 +33,8 @@ inline void copy_floats(const float* values, void* encoded, int64_t columns) {
 
 template <class F>
 class FloatProduct {
-  static constexpr int kRows = 4;
+  // More rows make each load of an input go further, where there are registers for their sums.
+  static constexpr int kRows = kSumParts == 1 ? 8 : 4;
   static constexpr int kTileInputs = 3;
   // So many columns of a tile stay in the nearest cache from one sweep to the next.
   static constexpr int kSweepColumns = 512;
@@ -115,16 +116,15 @@ class FloatProduct {
   }
 
   static void multiply(const Product& product) {
-    for_each_row_tile<kRows>(
-        product, !product.crowded && product.count <= kTileInputs, [&](const RowTile& tile) {
-          for_each_tile<kTileInputs>(product.count, [&](int first_input, auto inputs) {
-            pass<inputs>(product, tile, first_input);
-          });
-        });
+    for_each_row_tile<kRows>(product, product.count <= kTileInputs, [&](const RowTile& tile) {
+      for_each_tile<kTileInputs>(product.count, [&](int first_input, auto inputs) {
+        pass<inputs>(product, tile, first_input);
+      });
+    });
   }
 
  public:
-  static constexpr ProductKernel kKernel{float_row_bytes, copy_floats, no_scratch, multiply};
+  static constexpr ProductKernel kKernel{float_row_bytes, copy_floats, no_scratch, multiply, kRows};
 };
 
 }  // namespace

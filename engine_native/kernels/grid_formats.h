@@ -67,17 +67,27 @@ struct GridFormat : Format<sizeof(typename Grid::Block), 256, Grid::kGroup> {
           bytes[i] = eight.bytes;
           signs |= uint64_t{eight.signs} << 8 * i;
         }
-        I32 scales = splat(Grid::scale(block, first / Grid::kGroup));
+        // As pair_products takes it: a wide sum fills only the low half of its lane.
+        const auto scale_at = [&](int column) {
+          const int scale = 2 * Grid::scale(block, column / Grid::kGroup) + 1;
+          return splat(kWideSums || !Grid::kMagnitudes ? scale : scale * 0x10001);
+        };
+        I32 scales = scale_at(first);
         EDGE0_UNROLL
         for (int at = Grid::kGroup; at < kColumns; at += Grid::kGroup) {
-          scales = lanes * 4 < at ? scales : splat(Grid::scale(block, (first + at) / Grid::kGroup));
+          scales = lanes * 4 < at ? scales : scale_at(first + at);
         }
         const I8 negate =
             (I8(shuffle(I32(U64{} + signs), lanes / 2 * 0x01010101)) & own_bit) == own_bit;
         const I32 x = load<I32>(input + first);
-        I32 products = add_signed_products(I32{}, I32((I8(bytes) ^ negate) - negate), x);
-        if (kSignedBias != 0) products -= add_signed_products(I32{}, I32{}, x);
-        total += products * (2 * scales + 1);
+        if constexpr (Grid::kMagnitudes) {
+          const I32 signed_x = I32((I8(x) ^ negate) - negate);
+          total = add_pair_products(total, add_products(I32{}, I32(bytes), signed_x), scales);
+        } else {
+          I32 products = add_signed_products(I32{}, I32(bytes), x);
+          if (kSignedBias != 0) products -= add_signed_products(I32{}, I32{}, x);
+          total = add_pair_products(total, products, scales);
+        }
       }
       sums[row] = sum_lanes(total);
     }
@@ -126,10 +136,12 @@ struct GridFormat : Format<sizeof(typename Grid::Block), 256, Grid::kGroup> {
   }
 };
 
-template <class BlockType, int Group, int Divisor>
+template <class BlockType, int Group, int Divisor, bool Magnitudes = true>
 struct BasicGrid {
   using Block = BlockType;
   static constexpr int kGroup = Group;
+  // Its bytes are 0 to 63, and have signs beside them. Otherwise they are -9 to 9, and have none.
+  static constexpr bool kMagnitudes = Magnitudes;
   static constexpr float kUnit = 1.0f / Divisor;
   static EDGE0_INLINE uint16_t d(const Block& block) { return block.d; }
 };
@@ -187,7 +199,7 @@ EDGE0_INLINE Eight in_eighths(int index, bool minus) {
   return {((plus ^ kTop) - minus * 2 * kEachByte) ^ kTop, 0};
 }
 
-struct IQ1_S : BasicGrid<block_iq1_s, 32, 8> {
+struct IQ1_S : BasicGrid<block_iq1_s, 32, 8, false> {
   static EDGE0_INLINE int scale(const Block& block, int g) { return block.qh[g] >> 12 & 7; }
   static EDGE0_INLINE Eight eight(const Block& block, int i) {
     const int high = block.qh[i / 4];
@@ -196,7 +208,7 @@ struct IQ1_S : BasicGrid<block_iq1_s, 32, 8> {
 };
 
 // Each 16 bits of its scales hold four of them, and a quarter of d.
-struct IQ1_M : BasicGrid<block_iq1_m, 16, 8> {
+struct IQ1_M : BasicGrid<block_iq1_m, 16, 8, false> {
   static EDGE0_INLINE uint16_t d(const Block& block) {
     const uint64_t tops = load<uint64_t>(block.scales) >> 12 & 0x000f000f000f000f;
     return tops | tops >> 12 | tops >> 24 | tops >> 36;

@@ -15,7 +15,7 @@
 namespace edge0::kernels {
 
 // Callers share out a product in parts of this many rows. Which rows make a part is up to the
-// kernel, and is the same for all calls with the same matrix, count and crowding.
+// kernel, and is the same for all calls with the same matrix and count.
 constexpr int kPartRows = 16;
 // A call takes at most this many inputs.
 constexpr int kMostInputs = 288;
@@ -30,7 +30,6 @@ struct Product {
   float* const* outputs;
   int count;
   int first_part, end_part;
-  bool crowded;        // so many threads share the product that each should keep to adjacent rows
   std::byte* scratch;  // the kernel's scratch_bytes, aligned to 64
 };
 
@@ -39,6 +38,7 @@ struct ProductKernel {
   void (*encode)(const float* values, void* encoded, int64_t columns);
   size_t (*scratch_bytes)(int columns);
   void (*multiply)(const Product&);
+  int tile_rows;  // a matrix with fewer rows takes as long
   // Many inputs run fastest in a multiple of this, and in calls of this many parts.
   int input_multiple = 6;
   int batch_parts = 1;

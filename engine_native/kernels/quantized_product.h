@@ -20,6 +20,9 @@ class QuantizedProduct {
   // How many inputs meet each unpacked vector. Twice the registers take twice as many.
   static constexpr int kTileInputs = 6;
   static constexpr int kWideTileInputs = kLanes == 16 ? 2 * kTileInputs : kTileInputs;
+  // Sixteen streams are more than the processor keeps well ahead of by itself.
+  static constexpr int kReadAhead = kLanes == 16 ? 256 : 0;
+  static constexpr int kBlocksInALine = greater<int>(1, kCacheLine / F::kBytes);
 
   using Input = ByteInput<F::kBlock, F::kGroup, kOffset, F::kMinGroup, kNarrow>;
 
@@ -45,6 +48,15 @@ class QuantizedProduct {
     EDGE0_INLINE I32 min_pair(int p) const { return mins[p]; }
   };
 
+  // Asks for a block of each row, `ahead` bytes on. Each group takes a few of the rows, since a
+  // burst would stall the arithmetic.
+  template <CacheLevel kLevel = kFirstLevel>
+  static EDGE0_INLINE void prefetch_rows(Rows rows, size_t ahead, int g) {
+    for (int row = g; row < kLanes; row += F::kGroups) {
+      prefetch<F::kBytes, kLevel>(rows.block, ahead + row * rows.stride);
+    }
+  }
+
   // kLanes rows as they lie in the file.
   struct Packed {
     const RowTile& tile;
@@ -53,12 +65,10 @@ class QuantizedProduct {
     EDGE0_INLINE Factors head(int b) const { return {F::head(rows(b))}; }
     template <class Visit>
     EDGE0_INLINE void groups(int b, Visit visit) const {
-      // Adjacent rows are too short for the processor to see them coming.
-      if (kLanes == 16 && tile.step == 1) {
-        prefetch<kLanes * F::kBytes, kSecondLevel>(tile.weights,
-                                                   tile.next + b * kLanes * F::kBytes);
-      }
-      F::groups(rows(b), visit);
+      F::groups(rows(b), [&](int g, const auto& words) {
+        if (kReadAhead > 0 && b % kBlocksInALine == 0) prefetch_rows(rows(b), kReadAhead, g);
+        visit(g, words);
+      });
     }
   };
 
@@ -76,11 +86,9 @@ class QuantizedProduct {
     template <class Visit>
     EDGE0_INLINE void groups(int b, Visit visit) const {
       for (int g = 0; g < F::kGroups; ++g) {
-        // A few rows with each group, since a burst would stall the arithmetic.
-        for (int row = g; prefetched && row < kLanes; row += F::kGroups) {
-          prefetch<F::kBytes>(prefetched->weights,
-                              prefetched->next + row * prefetched->stride + b * F::kBytes);
-        }
+        if (prefetched)
+          prefetch_rows({prefetched->weights + b * F::kBytes, prefetched->stride}, prefetched->next,
+                        g);
         visit(g, blocks[b].words[g]);
       }
     }
@@ -210,7 +218,7 @@ class QuantizedProduct {
   static void multiply(const Product& product) {
     const int blocks = product.columns / F::kBlock;
     auto* unpacked = reinterpret_cast<UnpackedBlock*>(product.scratch);
-    const bool spread = !product.crowded && product.count < kComputeBoundFrom;
+    const bool spread = product.count < kComputeBoundFrom;
     for_each_row_tile<kLanes>(product, spread, [&](RowTile tile) {
       if (tile.count < kLanes) {
         void* padded = std::memset(unpacked + blocks, 0, kLanes * tile.stride);
@@ -243,8 +251,8 @@ class QuantizedProduct {
   }
 
  public:
-  static constexpr ProductKernel kKernel{Input::row_bytes, Input::encode, scratch_bytes, multiply,
-                                         kWideTileInputs};
+  static constexpr ProductKernel kKernel{Input::row_bytes, Input::encode, scratch_bytes,
+                                         multiply,         kLanes,        kWideTileInputs};
 };
 
 }  // namespace

@@ -18,10 +18,12 @@ struct RowTile {
 //
 // A core reads memory half as fast again from several streams as from one. So where memory is the
 // limit, `spread` takes a tile's rows from kRows distant strands, each of which is read straight
-// through. An odd strand length keeps them in different cache sets.
+// through. An odd strand length keeps long ones in different cache sets.
 template <int kRows, class Visit>
 EDGE0_INLINE void for_each_row_tile(const Product& product, bool spread, Visit visit) {
-  const int strand = spread && product.rows >= kRows ? (product.rows / kRows - 1) | 1 : 0;
+  constexpr int kShortStrand = 8;
+  const int longest = spread ? product.rows / kRows : 0;
+  const int strand = longest <= kShortStrand ? longest : (longest - 1) | 1;
   const int tiles = (product.rows + kRows - 1) / kRows;
   const int end = lesser(tiles, product.end_part * (kPartRows / kRows));
   for (int tile = product.first_part * (kPartRows / kRows); tile < end; ++tile) {

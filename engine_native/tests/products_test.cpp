@@ -56,7 +56,7 @@ struct Case {
   }
 
   // [input][row], in calls of `parts` parts
-  Floats multiply(const float* inputs, int count, int parts = 1000, bool crowded = false) const {
+  Floats multiply(const float* inputs, int count, int parts = 1000) const {
     const kernels::ProductKernel& kernel = *backend.product(type);
     std::vector<Floats> encoded(count, Floats(kernel.encoded_bytes(columns) / sizeof(float)));
     Floats outputs(count * rows);
@@ -70,7 +70,7 @@ struct Case {
     std::vector<Line> scratch(divide_up(kernel.scratch_bytes(columns), sizeof(Line)));
     for (int part = 0; part * kernels::kPartRows < rows; part += parts) {
       kernel.multiply({weights.data(), row_bytes(), rows, columns, input_rows.data(),
-                       output_rows.data(), count, part, part + parts, crowded,
+                       output_rows.data(), count, part, part + parts,
                        reinterpret_cast<std::byte*>(scratch.data())});
     }
     return outputs;
@@ -108,7 +108,7 @@ void for_each_case(const std::function<void(Case&)>& visit) {
       const auto type = static_cast<ggml_type>(i);
       if (!backend->product(type)) continue;
       const int block = ggml_blck_size(type);
-      for (const auto& [rows, blocks] : {std::pair(1, 1), {19, 3}, {64, 2}, {87, 1}}) {
+      for (const auto& [rows, blocks] : {std::pair(1, 1), {19, 3}, {64, 2}, {87, 1}, {165, 1}}) {
         Case shape{*backend, type, rows, block == 1 ? 19 * blocks : block * blocks};
         shape.quantize(normal_values(shape.rows * shape.columns));
         visit(shape);
@@ -152,8 +152,7 @@ TEST(an_output_does_not_depend_on_its_companions) {
     const Floats together = c.multiply(inputs.data(), kCount);
     for (int count : {1, 2, 7, 10, 16}) {
       const int first = kCount - count;
-      const Floats apart =
-          c.multiply(&inputs[first * c.columns], count, /*parts=*/1, /*crowded=*/count % 2);
+      const Floats apart = c.multiply(&inputs[first * c.columns], count, /*parts=*/1);
       CHECK(std::equal(apart.begin(), apart.end(), &together[first * c.rows]), c.backend.name, ' ',
             ggml_type_name(c.type));
     }

@@ -7,10 +7,12 @@ namespace {
 
 // A task multiplies about this many bytes of weights with one input: a few microseconds.
 constexpr size_t kTaskBytes = 48 << 10;
-// From so many threads on, their writes to shared cache lines cost more than streams gain.
-constexpr int kCrowd = 4;
 // Tasks shrink until each thread has about this many, so that all finish together.
-constexpr int kTasksPerThread = 4;
+constexpr int kTasksPerThread = 2;
+// With few inputs, a kernel takes each tile's rows from all over its matrix. From so many threads
+// on, each gets a band of rows as its matrix, or they would all write to the same cache lines.
+constexpr int kBandsFromThreads = 4;
+constexpr int kBandsBelowInputs = 16;
 
 // For the weight types that have no kernel of ours. Each output is one call, so it repeats too.
 void multiply_with_ggml(ggml_type type, const kernels::Product& product) {
@@ -24,46 +26,63 @@ void multiply_with_ggml(ggml_type type, const kernels::Product& product) {
   }
 }
 
-// How a product is cut into tasks: by inputs, then by weight rows.
+// How a product is cut into tasks: by inputs, then into bands of weight rows, then into parts.
 struct Cut {
   const Product* product;
   const kernels::ProductKernel* kernel;
   size_t row_bytes;
-  bool crowded;
-  int first_task, inputs, parts, row_tasks;
+  int rows;
+  int first_task, inputs, band_rows, parts, band_tasks, row_tasks;
 
-  Cut(const Frame& frame, const Product& whole, int first, int most_parts)
+  // `share` is how many weight rows there are for each thread, over all products of the round.
+  Cut(const Frame& frame, const Product& whole, int first, int64_t share)
       : product(&whole),
         kernel(frame.kernels.product(whole.shape->type)),
         row_bytes(whole.shape->row_bytes()),
-        crowded(frame.threads >= kCrowd),
+        rows(whole.shape->extent(1)),
         first_task(first) {
     // A task unpacks its weights once for all its inputs.
-    const int multiple = kernel ? kernel->input_multiple : 1;
     const int even = divide_up(whole.count, divide_up(whole.count, kernels::kMostInputs));
-    inputs = std::min(whole.count, round_up(even, multiple));
-    const int least_parts = kernel && inputs > 1 ? kernel->batch_parts : 1;
-    parts = std::max<int>(least_parts, kTaskBytes / (row_bytes * inputs * kernels::kPartRows));
-    parts = std::min(parts, most_parts);
-    row_tasks = divide_up(whole.shape->extent(1), parts * kernels::kPartRows);
+    inputs = std::min(whole.count, round_up(even, kernel ? kernel->input_multiple : 1));
+
+    const bool banded = kernel && frame.threads >= kBandsFromThreads && inputs < kBandsBelowInputs;
+    band_rows = banded ? std::min<int64_t>(rows, round_up(share, kernel->tile_rows)) : rows;
+
+    const int own_parts = divide_up(share, kernels::kPartRows);
+    const int brief_parts = std::min<int>(kTaskBytes / (row_bytes * inputs * kernels::kPartRows),
+                                          divide_up(own_parts, kTasksPerThread));
+    const int least_parts = kernel && inputs > 1 ? std::min(kernel->batch_parts, own_parts) : 1;
+    parts = std::max(least_parts, brief_parts);
+    band_tasks = divide_up(band_rows, parts * kernels::kPartRows);
+    row_tasks =
+        rows / band_rows * band_tasks + divide_up(rows % band_rows, parts * kernels::kPartRows);
   }
 
   int end_task() const { return first_task + row_tasks * divide_up(product->count, inputs); }
 
   void run(int task, std::byte* scratch) const {
     const int first_input = (task - first_task) / row_tasks * inputs;
-    const int first_part = (task - first_task) % row_tasks * parts;
+    const int row_task = (task - first_task) % row_tasks;
+    const int first_row = row_task / band_tasks * band_rows;
+    const int first_part = row_task % band_tasks * parts;
     const int count = std::min(inputs, product->count - first_input);
     const std::byte* input_rows[kernels::kMostInputs];
     float* output_rows[kernels::kMostInputs];
     for (int i = 0; i < count; ++i) {
       input_rows[i] = product->inputs[first_input + i];
-      output_rows[i] = product->outputs[first_input + i];
+      output_rows[i] = product->outputs[first_input + i] + first_row;
     }
-    const int rows = product->shape->extent(1), columns = product->shape->extent(0);
-    const kernels::Product part{product->weights,   row_bytes,   rows,   columns,
-                                input_rows,         output_rows, count,  first_part,
-                                first_part + parts, crowded,     scratch};
+    const int columns = product->shape->extent(0);
+    const kernels::Product part{product->weights + first_row * row_bytes,
+                                row_bytes,
+                                std::min(band_rows, rows - first_row),
+                                columns,
+                                input_rows,
+                                output_rows,
+                                count,
+                                first_part,
+                                first_part + parts,
+                                scratch};
     kernel ? kernel->multiply(part) : multiply_with_ggml(product->shape->type, part);
   }
 };
@@ -108,15 +127,14 @@ void EncodedRows::encode(const Frame& frame, Rows<float> values, int count) cons
 void multiply(const Frame& frame, const std::vector<Product>& products) {
   std::vector<Cut> cuts;
   cuts.reserve(products.size());
-  int64_t all_parts = 0;
+  int64_t all_rows = 0;
   for (const Product& product : products) {
-    all_parts += divide_up(product.shape->extent(1), kernels::kPartRows) *
-                 divide_up(product.count, kernels::kMostInputs);
+    all_rows += product.shape->extent(1) * divide_up(product.count, kernels::kMostInputs);
   }
-  const int most_parts = std::max<int64_t>(1, all_parts / (frame.threads * kTasksPerThread));
+  const int64_t share = divide_up(all_rows, frame.threads);
   int tasks = 0;
   for (const Product& product : products) {
-    if (product.count > 0) tasks = cuts.emplace_back(frame, product, tasks, most_parts).end_task();
+    if (product.count > 0) tasks = cuts.emplace_back(frame, product, tasks, share).end_task();
   }
   frame.parallel(tasks, [&](int task, int thread) {
     const auto next = std::partition_point(
