@@ -86,7 +86,7 @@ __attribute__((noinline, flatten)) void add_half_products(const float* factors, 
 }
 
 struct RunningSoftmax {
-  WideSum total;
+  WideSum<kSumLanes> total;
   float peak = -1e30f;
 
   // Turns a span's scores into weights, of which only `from` to `to` are seen, and rescales
@@ -110,7 +110,7 @@ struct RunningSoftmax {
     }
     for (int first = 0; first < kSpan; first += kSumLanes) {
       EDGE0_UNROLL
-      for (int part = 0; part < kSumParts; ++part) {
+      for (int part = 0; part < kSumLanes / kLanes; ++part) {
         float* own = scores + first + part * kLanes;
         const F32 weights = exp(load<F32>(own) - peak);
         store(own, weights);

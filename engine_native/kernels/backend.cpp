@@ -15,7 +15,22 @@
 #define EDGE0_NAME(backend) EDGE0_QUOTE(backend)
 
 namespace edge0::kernels {
+
+extern const Backend avx2;
+
 namespace {
+
+const ProductKernel* float_product(ggml_type type) {
+#if EDGE0_LANES > 8
+  // Their sums are narrower than these vectors. AVX2 has no other type that this one lacks.
+  return avx2.product(type);
+#else
+  if (type == GGML_TYPE_F32) return &FloatProduct<Floats>::kKernel;
+  if (type == GGML_TYPE_F16) return &FloatProduct<Halves>::kKernel;
+  if (type == GGML_TYPE_BF16) return &FloatProduct<BrainFloats>::kKernel;
+  return nullptr;
+#endif
+}
 
 template <template <class> class Quantized>
 const ProductKernel* product(ggml_type type) {
@@ -23,9 +38,6 @@ const ProductKernel* product(ggml_type type) {
     ggml_type type;
     ProductKernel kernel;
   } kProducts[] = {
-      {GGML_TYPE_F32, FloatProduct<Floats>::kKernel},
-      {GGML_TYPE_F16, FloatProduct<Halves>::kKernel},
-      {GGML_TYPE_BF16, FloatProduct<BrainFloats>::kKernel},
       {GGML_TYPE_Q8_0, Quantized<Q8_0>::kKernel},
       {GGML_TYPE_Q4_0, Quantized<Q4_0>::kKernel},
       {GGML_TYPE_Q4_1, Quantized<Q4_1>::kKernel},
@@ -50,7 +62,7 @@ const ProductKernel* product(ggml_type type) {
   for (const auto& entry : kProducts) {
     if (entry.type == type) return &entry.kernel;
   }
-  return nullptr;
+  return float_product(type);
 }
 
 template <template <class> class Quantized>

@@ -33,11 +33,10 @@ inline void copy_floats(const float* values, void* encoded, int64_t columns) {
 
 template <class F>
 class FloatProduct {
-  // More rows make each load of an input go further, where there are registers for their sums.
-  static constexpr int kRows = kSumParts == 1 ? 8 : 4;
+  // With wider sums, a tile's would not fit in AVX2's registers.
+  static constexpr int kWidth = 8;
+  static constexpr int kRows = 4;
   static constexpr int kTileInputs = 3;
-  // So many columns of a tile stay in the nearest cache from one sweep to the next.
-  static constexpr int kSweepColumns = 512;
 
   static EDGE0_INLINE F32 read(const std::byte* row, Stretch columns) {
     if (columns.count == kLanes) return F::read(row + columns.first * F::kBytes);
@@ -47,13 +46,15 @@ class FloatProduct {
   }
 
   template <int kInputs>
-  struct Operands {
+  __attribute__((noinline, flatten)) static void pass(const Product& product, const RowTile& tile,
+                                                      int first_input) {
+    // A short tile repeats its last row.
     const std::byte* rows[kRows];
-    const float* inputs[kInputs];
-
-    // sum_of(r, t) is the vector that takes the products of a row and an input.
-    template <class SumOf>
-    EDGE0_INLINE void add(Stretch columns, SumOf sum_of) const {
+    for (int r = 0; r < kRows; ++r)
+      rows[r] = tile.weights + lesser(r, tile.count - 1) * tile.stride;
+    const auto* inputs = reinterpret_cast<const float* const*>(product.inputs + first_input);
+    WideSum<kWidth> totals[kRows][kInputs];
+    for_each_summed_stretch<kWidth>(product.columns, [&](Stretch columns, int part) {
       F32 x[kInputs];
       EDGE0_UNROLL
       for (int t = 0; t < kInputs; ++t) x[t] = columns.read(inputs[t]);
@@ -61,50 +62,11 @@ class FloatProduct {
       for (int r = 0; r < kRows; ++r) {
         const F32 w = read(rows[r], columns);
         EDGE0_UNROLL
-        for (int t = 0; t < kInputs; ++t) sum_of(r, t) = fma(w, x[t], sum_of(r, t));
+        for (int t = 0; t < kInputs; ++t) {
+          F32& sum = totals[r][t].parts[part];
+          sum = fma(w, x[t], sum);
+        }
       }
-    }
-  };
-
-  // Adds to one part of each sum, for tiles whose whole sums would not fit in the registers.
-  template <int kInputs>
-  __attribute__((noinline, flatten)) static void sweep(const Operands<kInputs>& operands, int first,
-                                                       int end, int part,
-                                                       WideSum (&totals)[kRows][kInputs]) {
-    F32 sums[kRows * kInputs];
-    EDGE0_UNROLL
-    for (int i = 0; i < kRows * kInputs; ++i)
-      sums[i] = totals[i / kInputs][i % kInputs].parts[part];
-    for (int column = first + part * kLanes; column < end; column += kSumLanes) {
-      operands.add({column, kLanes}, [&](int r, int t) -> F32& { return sums[r * kInputs + t]; });
-    }
-    EDGE0_UNROLL
-    for (int i = 0; i < kRows * kInputs; ++i)
-      totals[i / kInputs][i % kInputs].parts[part] = sums[i];
-  }
-
-  template <int kInputs>
-  __attribute__((noinline, flatten)) static void pass(const Product& product, const RowTile& tile,
-                                                      int first_input) {
-    Operands<kInputs> operands;
-    // A short tile repeats its last row.
-    for (int r = 0; r < kRows; ++r) {
-      operands.rows[r] = tile.weights + lesser(r, tile.count - 1) * tile.stride;
-    }
-    for (int t = 0; t < kInputs; ++t) {
-      operands.inputs[t] = reinterpret_cast<const float*>(product.inputs[first_input + t]);
-    }
-    WideSum totals[kRows][kInputs];
-    int swept = 0;
-    if constexpr (kRows * kInputs * kSumParts + kInputs >= kRegisters) {
-      swept = product.columns / kSumLanes * kSumLanes;
-      for (int first = 0; first < swept; first += kSweepColumns) {
-        const int end = lesser(first + kSweepColumns, swept);
-        for (int part = 0; part < kSumParts; ++part) sweep(operands, first, end, part, totals);
-      }
-    }
-    for_each_summed_stretch(swept, product.columns, [&](Stretch columns, int part) {
-      operands.add(columns, [&](int r, int t) -> F32& { return totals[r][t].parts[part]; });
     });
     EDGE0_UNROLL
     for (int t = 0; t < kInputs; ++t) {

@@ -7,9 +7,9 @@ namespace edge0::kernels {
 namespace {
 
 inline float sum_of_squares(const float* x, int n) {
-  WideSum sum;
-  for_each_summed_stretch(0, n,
-                          [&](Stretch s, int part) { sum.parts[part] += s.read(x) * s.read(x); });
+  WideSum<kSumLanes> sum;
+  for_each_summed_stretch<kSumLanes>(
+      n, [&](Stretch s, int part) { sum.parts[part] += s.read(x) * s.read(x); });
   return sum.total();
 }
 
@@ -45,8 +45,8 @@ inline void sigmoid_gate(const float* x, const float* gate, float* out, int n) {
 
 __attribute__((flatten)) inline float exponentiate(const float* x, float shift, float scale,
                                                    float* out, int n) {
-  WideSum sum;
-  for_each_summed_stretch(0, n, [&](Stretch s, int part) {
+  WideSum<kSumLanes> sum;
+  for_each_summed_stretch<kSumLanes>(n, [&](Stretch s, int part) {
     const F32 values = exp((s.read(x, -kInfinity) - shift) * scale);
     s.write(out, values);
     sum.parts[part] += values;

@@ -95,18 +95,17 @@ EDGE0_INLINE void for_each_stretch(int n, Visit visit) {
   if (first < n) visit(Stretch{first, n - first});
 }
 
-// A long sum of floats has this many running sums on every back end, so that all round alike.
-constexpr int kSumLanes = 16;
-constexpr int kSumParts = kSumLanes / kLanes;
-
+// A long sum of floats has kWidth running sums on every back end, so that all round alike.
+template <int kWidth>
 struct WideSum {
-  F32 parts[kSumParts] = {};
+  static constexpr int kParts = kWidth / kLanes;
+  F32 parts[kParts] = {};
 
   // Continues the tree of `reduce` upwards.
   EDGE0_INLINE float total() const {
     WideSum folded = *this;
     EDGE0_UNROLL
-    for (int distance = kSumParts / 2; distance > 0; distance /= 2) {
+    for (int distance = kParts / 2; distance > 0; distance /= 2) {
       EDGE0_UNROLL
       for (int part = 0; part < distance; ++part) {
         folded.parts[part] += folded.parts[part + distance];
@@ -116,20 +115,24 @@ struct WideSum {
   }
 };
 
-// Calls visit(stretch, part) for the terms from `first`, a multiple of kSumLanes, to `end`. Those
-// of the last round may be short or empty.
-template <class Visit>
-EDGE0_INLINE void for_each_summed_stretch(int first, int end, Visit visit) {
-  for (; first + kSumLanes <= end; first += kSumLanes) {
+// The width of the sums along a row of activations or of scores.
+constexpr int kSumLanes = 16;
+
+// Calls visit(stretch, part) for the n terms of a WideSum. Those of the last round may be short or
+// empty.
+template <int kWidth, class Visit>
+EDGE0_INLINE void for_each_summed_stretch(int n, Visit visit) {
+  constexpr int kParts = WideSum<kWidth>::kParts;
+  int first = 0;
+  for (; first + kWidth <= n; first += kWidth) {
     EDGE0_UNROLL
-    for (int part = 0; part < kSumParts; ++part)
-      visit(Stretch{first + part * kLanes, kLanes}, part);
+    for (int part = 0; part < kParts; ++part) visit(Stretch{first + part * kLanes, kLanes}, part);
   }
-  if (first == end) return;
+  if (first == n) return;
   EDGE0_UNROLL
-  for (int part = 0; part < kSumParts; ++part) {
-    const int start = lesser(first + part * kLanes, end);
-    visit(Stretch{start, lesser(kLanes, end - start)}, part);
+  for (int part = 0; part < kParts; ++part) {
+    const int start = lesser(first + part * kLanes, n);
+    visit(Stretch{start, lesser(kLanes, n - start)}, part);
   }
 }
 

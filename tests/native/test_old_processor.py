@@ -18,7 +18,7 @@ SCRIPT = """
 import sys
 from edge0 import native
 from tests.reference.engine import logits
-print(native.cpu_kernels(), *logits(sys.argv[1], [3, 1, 4, 1, 5], threads=2)[-1])
+print(native.cpu_kernels(), *logits(sys.argv[1], [3, 1, 4, 1, 5], threads=2)[-1].tolist())
 """
 
 
@@ -28,4 +28,4 @@ def test_the_portable_kernels_take_over(tiny_model, family, quantize):
     command = ["qemu-x86_64", "-cpu", "Nehalem", sys.executable, "-c", SCRIPT, path]
     name, *values = subprocess.check_output(command, text=True).split()
     assert name == "portable"
-    assert np.allclose(np.array(values, float), logits(path, [3, 1, 4, 1, 5])[-1], atol=0.05)
+    assert np.array_equal(np.array(values, float), logits(path, [3, 1, 4, 1, 5])[-1])

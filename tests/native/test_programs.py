@@ -41,16 +41,22 @@ def test_kernels_under_the_address_and_undefined_behaviour_sanitizers():
     assert "portable" in back_ends_passing(sanitized("asan", "kernels_test", "address,undefined"))
 
 
+def test_stored_digests_on_this_processor():
+    """In the build that the thread sanitizer has anyway, which so watches whole steps too."""
+    assert back_ends_passing("setarch", "-R", sanitized("tsan", "digests_test", "thread"))
+
+
 def test_slots_and_pool_under_the_thread_sanitizer():
     # The sanitizer needs a predictable address layout.
     assert back_ends_passing("setarch", "-R", sanitized("tsan", "threads_test", "thread"))
 
 
 @on_x86
-def test_kernels_on_arm_with_and_without_dot_products():
+@pytest.mark.parametrize("name", ["kernels_test", "digests_test"])
+def test_on_arm_with_and_without_dot_products(name):
     program = build(
         "aarch64",
-        "kernels_test",
+        name,
         "-DCMAKE_SYSTEM_NAME=Linux",
         "-DCMAKE_SYSTEM_PROCESSOR=aarch64",
         "-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc",

@@ -44,5 +44,5 @@ def test_stored_digests(tiny_model, family, quantize, kernels):
 
 def test_a_back_end_of_another_processor_is_refused():
     foreign = "avx2" if "avx2" not in native.supported_cpu_kernels() else "neon_dotprod"
-    with pytest.raises(InvalidArgumentError, match="one of .*portable"):
+    with pytest.raises(InvalidArgumentError, match=r"one of .*portable"):
         native.ModelOptions(context=8, step_rows=8, kernels=foreign)
