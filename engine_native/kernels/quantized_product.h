@@ -86,9 +86,11 @@ class QuantizedProduct {
     template <class Visit>
     EDGE0_INLINE void groups(int b, Visit visit) const {
       for (int g = 0; g < F::kGroups; ++g) {
-        if (prefetched)
-          prefetch_rows({prefetched->weights + b * F::kBytes, prefetched->stride}, prefetched->next,
-                        g);
+        // As in prefetch_rows, which would cost this hottest loop another jump.
+        for (int row = g; prefetched && row < kLanes; row += F::kGroups) {
+          prefetch<F::kBytes>(prefetched->weights,
+                              prefetched->next + row * prefetched->stride + b * F::kBytes);
+        }
         visit(g, blocks[b].words[g]);
       }
     }
