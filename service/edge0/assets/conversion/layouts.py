@@ -62,7 +62,8 @@ def _delta_rule(parameters: Parameters) -> dict[str, Change]:
     return {
         **dict.fromkeys(("attn_gate", "ssm_alpha", "ssm_beta", "ssm_dt"), tile),
         **dict.fromkeys(("attn_qkv", "ssm_conv1d"), tile_after_keys),
-        "ssm_a": lambda logarithms: -np.exp(tile(logarithms)),
+        # NumPy's float32 `exp` differs between processors.
+        "ssm_a": lambda logs: -np.exp(tile(logs), dtype=np.float64).astype(np.float32),
         "ssm_out": lambda values: tile(values.T).T,
     }
 
