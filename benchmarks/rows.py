@@ -132,7 +132,7 @@ SHARING = (
 )
 SERVICE = (
     Row("turn-20", "granite Q4_K_M, the last of 20 turns", _Q4,
-        partial(workloads.last_turn, turns=20)),
+        partial(workloads.last_turn, turns=20), fresh=True),
     Row("polling", "granite Q4_K_M, during a turn", _Q4, service.polling, 1, alone=True),
     Row("cancel", "granite Q4_K_M", _Q4, service.cancelling, 5, alone=True),
     Row("cancel-beside", "granite Q4_K_M, two places", replace(_Q4, parallel=2),
