@@ -165,9 +165,6 @@ DRAFTS = (
         partial(workloads.with_drafts, prompt=texts.JSON_EDIT), 2, fresh=True),
     Row("prose", "granite Q4_K_M, free prose", _Q4,
         partial(workloads.with_drafts, prompt=texts.essay()), alone=True),
-    Row("long-keys", "granite Q4_K_M, a JSON answer with long keys and short values", _Q4,
-        partial(workloads.with_drafts, prompt=texts.REPORT, json_schema=texts.REPORT_SCHEMA),
-        alone=True),
     Row("constraint", "granite Q4_K_M, a JSON schema", _Q4, service.constrained, alone=True),
 )
 ACCURACY = tuple(

@@ -81,24 +81,6 @@ CITIES_SCHEMA = json.dumps(
     }
 )
 
-REPORT = "A board failed its nightly test after the fan stopped. Report it as JSON."
-_REPORT_FIELDS = {
-    "device_under_test_responded_to_ping": "boolean",
-    "number_of_consecutive_failed_attempts": "integer",
-    "requires_physical_inspection_by_technician": "boolean",
-    "estimated_minutes_until_service_is_restored": "integer",
-    "highest_temperature_observed_in_celsius": "integer",
-    "should_remove_board_from_scheduling_pool": "boolean",
-}
-REPORT_SCHEMA = json.dumps(
-    {
-        "type": "object",
-        "properties": {name: {"type": kind} for name, kind in _REPORT_FIELDS.items()},
-        "required": list(_REPORT_FIELDS),
-        "additionalProperties": False,
-    }
-)
-
 
 def conversation(turns: int) -> list[str]:
     """Alternating questions and answers that end on a question."""

@@ -62,8 +62,8 @@ def at_once(server: Server, tokens: int = 96, **sampling: Any) -> Figures:
     }
 
 
-def with_drafts(server: Server, prompt: str, **sampling: Any) -> Figures:
-    request = Request([prompt], 192, sampling, drafts=True, may_end=True)
+def with_drafts(server: Server, prompt: str) -> Figures:
+    request = Request([prompt], 192, drafts=True, may_end=True)
     rate = server.ask(request).decode_rate
     found = {"decode with drafts, tokens/s": rate}
     if isinstance(server, Ours):

@@ -1,4 +1,3 @@
-import json
 import random
 import tracemalloc
 
@@ -74,16 +73,6 @@ def test_a_draft_continues_an_earlier_occurrence_of_the_last_token(text, most):
             assert bytes(tokens[-1:] + draft) in bytes(tokens + draft)[:-1]
 
 
-def test_forced_text_is_drafted_as_far_as_the_model_spells_it_the_usual_way():
-    for is_usual, length in ((True, MAX_DRAFT), (False, 0)):
-        tokens = [0]
-        drafter = Drafter(tokens, LEAST_CHANCE)
-        for token in range(1, 40):
-            draft = drafter.propose(MAX_DRAFT, range(token, token + 20))
-            tokens.append(token if is_usual else token + 1000)
-        assert draft == list(range(39, 39 + length))
-
-
 def test_a_drafter_takes_a_few_bytes_a_token():
     tokens = words(1, 100_000)
     tracemalloc.start()
@@ -103,20 +92,6 @@ def test_drafts_are_on_by_default_counted_and_keep_to_max_tokens(runtime, script
     assert result.text == ("abc" * 34)[:100]
     assert result.speculation.drafted == result.speculation.accepted > 70
     assert model.generate(HELLO, fixed(100, speculation=False)).speculation == edge0.Speculation()
-
-
-@pytest.mark.parametrize("family", ["llama", "qwen35"])
-@pytest.mark.parametrize("temperature", [0, 1])
-def test_tokens_that_a_constraint_forces_are_drafted_and_change_nothing(
-    runtime, tiny_model, family, temperature
-):
-    model = runtime.load_model(tiny_model(family))
-    keys = ["QWERTYUIOP", "ZXCVBNM"]
-    schema = {"properties": {key: {"type": "boolean"} for key in keys}, "required": keys}
-    settings = {"json_schema": json.dumps(schema | {"type": "object"}), "temperature": temperature}
-    result, tokens = trace(model, HELLO, fixed(99, **settings))
-    assert tokens == trace(model, HELLO, fixed(99, speculation=False, **settings))[1]
-    assert result.speculation.accepted >= 12
 
 
 def test_a_cancel_or_a_stop_within_a_draft_takes_effect_at_its_token(runtime, script):

@@ -19,8 +19,6 @@ def babble(toy, reply, seed):
     chance = random.Random(seed)
     for _ in range(20_000):
         tokens = allowed(toy, reply)
-        if reply.forced():  # reading ahead must leave no trace
-            assert allowed(toy, reply) == tokens
         [token] = chance.choices(tokens, [1 if token < 256 else 12 for token in tokens])
         reply.feed(token)
         if token == toy.end or reply.done:

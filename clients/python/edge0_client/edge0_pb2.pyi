@@ -1066,7 +1066,7 @@ class GenerationOverrides(google.protobuf.message.Message):
     ignore_end_of_generation: builtins.bool
     """Do not stop at the model's end marker; for benchmarks."""
     speculation: builtins.bool
-    """Guess several tokens and check them in one step. Never changes the output."""
+    """Draft tokens from the conversation and check them in one step. Never changes the output."""
     reuse: builtins.bool
     """False computes the whole input, without reading earlier state."""
     template_date: builtins.str

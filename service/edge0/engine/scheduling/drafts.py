@@ -1,4 +1,4 @@
-"""Guesses the next tokens: from an earlier place that read the same, or from a constraint."""
+"""Guesses the next tokens from an earlier place where the conversation read the same."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,6 @@ LONG_KEY, SHORT_KEY = 4, 2
 # The chance that a match of a given length goes on, as first assumed. The last is for any longer.
 _PRIORS = (0, 0, 0.3, 0.42, 0.62, 0.75, 0.8, 0.85, 0.87, 0.89, 0.9, 0.92, 0.94)
 _LONGEST = len(_PRIORS) - 1
-_SPELLING_PRIOR = 0.87  # that the model spells forced text as the tokenizer does, for each token
 _LEARNING_RATE = 0.06
 _EDIT = 4  # tokens that a small edit drops or adds
 _RESUMED = 6  # a match this long is taken up again after an edit, and then counts as this long
@@ -31,25 +30,13 @@ class Drafter:
         self._source = 0  # where the match goes on
         self._length = 0
         self._broken_at = self._broken_until = 0
-        self._forced: Sequence[int] = ()  # the last guess at forced text, from `_seen` on
-        self._spelling_chance = _SPELLING_PRIOR
         self._bytes = bytearray(as_tokens(tokens[: self._seen]))  # searched, as an index is large
 
-    def propose(self, most: int, forced: Sequence[int] = ()) -> list[int]:
+    def propose(self, most: int) -> list[int]:
         """The guesses that are likely enough to pay for their rows in a step."""
-        while self._seen < len(self._tokens):
-            self._observe()
-        self._forced = forced
-        spelt = [
-            token
-            for count, token in enumerate(forced[:most], 1)
-            if self._spelling_chance**count >= self._least_chance
-        ]
-        copied = self._copy(most)
-        return copied if len(copied) >= len(spelt) else spelt
-
-    def _copy(self, most: int) -> list[int]:
         tokens = self._tokens
+        while self._seen < len(tokens):
+            self._observe()
         draft: list[int] = []
         chance = 1.0
         while len(draft) < most:
@@ -62,10 +49,6 @@ class Drafter:
 
     def _observe(self) -> None:
         token = self._tokens[self._seen]
-        if self._forced:
-            hit = self._forced[0] == token
-            self._spelling_chance += (hit - self._spelling_chance) * _LEARNING_RATE
-            self._forced = self._forced[1:] if hit else ()
         if self._length:
             self._follow(token)
         if self._length < LONG_KEY and self._seen < self._broken_until:

@@ -37,13 +37,6 @@ class Draw(NamedTuple):
     is_last: bool
 
 
-class Outlook(NamedTuple):
-    """What the turn's constraint knows of the next tokens."""
-
-    allowed: bytes | None
-    forced: list[int]
-
-
 class Failure(NamedTuple):
     error: Edge0Error
     stage: ErrorStage
@@ -102,15 +95,15 @@ class Job:
 
         self._updates: deque[Update] = deque()
         self._asked = self._answered = 0
-        self._outlook = Outlook(None, [])
+        self._allowed: bytes | None = None
         self._wants_logprobs = settings.logprobs or settings.top_logprobs > 0
         self._drafter: Drafter | None = None
         self._guesses: list[int] = []  # in the sequence, and not yet compared
         self._speculation = Speculation()
 
-    def ask(self, outlook: Outlook) -> None:
+    def ask(self, allowed: bytes | None) -> None:
         """The turn is done with all updates that it took, and wants another."""
-        self._outlook = outlook
+        self._allowed = allowed
         self._asked += 1
 
     def next_update(self) -> Update | None:
@@ -183,7 +176,7 @@ class Job:
         """A mask holds for one token, so it stops the draw from following the guesses."""
         top = self.order.request.configuration.top_logprobs if self._wants_logprobs else None
         guesses = [] if self.order.masked else self._guesses
-        return Draw(self.order.sampler, row, guesses, self._outlook.allowed, top, self._left == 1)
+        return Draw(self.order.sampler, row, guesses, self._allowed, top, self._left == 1)
 
     def commit_draw(
         self, tokens: list[int], logprobs: list[Logprobs], error: Edge0Error | None
@@ -228,7 +221,7 @@ class Job:
             plan = self.order.model.plan
             costly = plan.graph.recurrent or plan.slots
             self._drafter = Drafter(self.tokens, LEAST_COSTLY_CHANCE if costly else LEAST_CHANCE)
-        return self._drafter.propose(min(most, self._left - 1), self._outlook.forced)
+        return self._drafter.propose(min(most, self._left - 1))
 
     def _count(self, drafted: int = 0, accepted: int = 0) -> None:
         if drafted or accepted:

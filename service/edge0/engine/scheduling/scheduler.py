@@ -13,7 +13,7 @@ from itertools import accumulate
 from queue import Empty, SimpleQueue
 
 from edge0 import native
-from edge0.engine.scheduling.job import Job, Outlook, Segment
+from edge0.engine.scheduling.job import Job, Segment
 from edge0.engine.scheduling.packing import pack
 from edge0.engine.scheduling.starts import try_to_start
 from edge0.engine.sessions.prefixes import Prefix, Prefixes
@@ -45,14 +45,14 @@ class Scheduler:
 
     # For the turns' threads
 
-    def submit(self, job: Job, outlook: Outlook) -> None:
-        job.ask(outlook)
+    def submit(self, job: Job, allowed: bytes | None) -> None:
+        job.ask(allowed)
         with self._changed:
             self._jobs.append(job)
         self._wake_ups.put(None)
 
-    def ask(self, job: Job, outlook: Outlook) -> None:
-        job.ask(outlook)
+    def ask(self, job: Job, allowed: bytes | None) -> None:
+        job.ask(allowed)
         self._wake_ups.put(None)
 
     def withdraw(self, job: Job, kept: int) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypedDict
 from edge0 import native
 from edge0.engine.models.loaded import NO_OVERRIDES, Input, LoadedModel, Request, output_rules
 from edge0.engine.scheduling.cancel import CancelToken
-from edge0.engine.scheduling.job import Failure, Job, Logprobs, Order, Outlook, Update
+from edge0.engine.scheduling.job import Failure, Job, Logprobs, Order, Update
 from edge0.engine.scheduling.scheduler import Scheduler
 from edge0.engine.sessions.named import NamedSession
 from edge0.engine.sessions.saved import SavedState
@@ -168,8 +168,8 @@ class Turn:
                 self.session.touch()
 
     def _generate(self, scheduler: Scheduler, job: Job) -> StopReason:
-        outlook = self._outlook()
-        scheduler.submit(job, outlook)
+        allowed = self._reply.allowed()
+        scheduler.submit(job, allowed)
         while update := job.next_update():
             self._peak_bytes = max(self._peak_bytes, self.model.ledger.current_bytes)
             if not self._generated and not update.failure:
@@ -177,13 +177,9 @@ class Turn:
             if stop_reason := self._take(update):
                 return stop_reason
             if update.tokens:
-                outlook = self._outlook()
-            scheduler.ask(job, outlook)
+                allowed = self._reply.allowed()
+            scheduler.ask(job, allowed)
         return StopReason.CANCELLED
-
-    def _outlook(self) -> Outlook:
-        allowed = self._reply.allowed()
-        return Outlook(allowed, self._reply.forced() if self._settings.speculation else [])
 
     def _take(self, update: Update) -> StopReason | None:
         self._speculation = update.speculation

@@ -59,15 +59,6 @@ class Constraint:
             return _flip(mask, self._opening[:1])
         return mask
 
-    def forced(self) -> list[int]:
-        if self._forced:
-            return list(self._forced)
-        if self._call:
-            return self._call.forced()
-        if self._turn is None or self._in_reasoning or self._opening:
-            return []
-        return self._turn.forced()
-
     def accept(self, token: int) -> None:
         """Call it after the parser has seen the token."""
         if self._in_reasoning and self._budget is not None:

@@ -25,8 +25,6 @@ _LARGE_BYTES = 1 << 20
 _SLICES = [r'[^"\\\x00-\x1F\x7F]{1,30}']
 # Processor time for a turn's masks. An ambiguous grammar gets slower with every token.
 _FIRST_SECONDS, _SECONDS_PER_TOKEN = 3.0, 0.05
-_MOST_AHEAD = 16  # tokens of forced text
-_MOST_BEGINNINGS = 16  # a mask that allows more tokens is taken to leave a choice
 
 
 class _Vocabulary:
@@ -71,7 +69,6 @@ class Matcher:
         self._index = index
         self._source = source
         self._matcher = _compile(index, source)
-        self._mask = b""  # the last one that was asked for
         self._growth = Growth()
         self._room = _room(source)
         self._seconds_left = _FIRST_SECONDS
@@ -104,42 +101,12 @@ class Matcher:
         if self._growth.bytes > self._room:
             self._start_afresh()
         with self._growth.counting():
-            self._mask = self._matcher.compute_bitmask()
+            mask = self._matcher.compute_bitmask()
         self._seconds_left += _SECONDS_PER_TOKEN - (time.thread_time() - started)
         self._seconds_left = min(self._seconds_left, _FIRST_SECONDS)  # quick tokens save up no more
         if self.error or self._seconds_left < 0:
             raise _too_complex()
-        return self._mask
-
-    def forced(self) -> list[int]:
-        """The usual spelling of the text that must come next. Call it after `mask`.
-
-        It is read ahead from the masks, as llguidance's own search for such text has no bound.
-        """
-        if self._source.has_callers_lark:  # some of its options cannot be rolled back
-            return []
-        ahead: list[int] = []
-        mask = self._mask
-        with self._growth.counting():
-            while len(ahead) < _MOST_AHEAD and (token := self._longest_if_forced(mask)) is not None:
-                ahead.append(token)
-                self._matcher.consume_token(token)
-                mask = self._matcher.compute_bitmask()
-            self._matcher.rollback(len(ahead))
-        return self._index.tokenize_bytes(self._index.decode_bytes(ahead))
-
-    def _longest_if_forced(self, mask: bytes) -> int | None:
-        """The allowed token that all the others are beginnings of."""
-        bits = int.from_bytes(mask, "little")
-        if self.complete or not 0 < bits.bit_count() <= _MOST_BEGINNINGS:
-            return None
-        tokens = {}
-        while bits:
-            token = bits.bit_length() - 1
-            tokens[self._index.decode_bytes([token])] = token
-            bits ^= 1 << token
-        longest = max(tokens, key=len)
-        return tokens[longest] if all(map(longest.startswith, tokens)) else None
+        return mask
 
     def _start_afresh(self) -> None:
         """Drops the lexer's states for all the tokens that were allowed and not chosen."""
