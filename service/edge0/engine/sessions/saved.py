@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from edge0 import native
@@ -16,6 +17,7 @@ log = logging.getLogger("edge0")
 DRAIN_SECONDS = 10.0  # that unloading waits for a model's prefixes to be written
 WORTH_READING = 16  # tokens more than memory has
 _CANCEL_POLL_SECONDS = 0.005
+_READERS = 4  # storage is quicker with several reads under way
 
 
 class PageNames:
@@ -173,12 +175,19 @@ class _Reading:
         for name, need in unread.items():
             if name not in self._folder:
                 return need
-        for name, need in unread.items():
-            page = None if cancel.is_set() else self._new_page(need.kind)
-            if not page or not self._folder.read(name, page):
-                return need
+        readings = []
+        with ThreadPoolExecutor(_READERS, "edge0-restorer") as readers:
+            for name, need in unread.items():
+                if cancel.is_set() or not (page := self._new_page(need.kind)):
+                    break
+                readings.append(readers.submit(self._read, name, page, cancel))
+        for reading in readings:
+            reading.result()
+        return next((need for name, need in unread.items() if name not in self._pages), None)
+
+    def _read(self, name: str, page: native.Page, cancel: native.CancelFlag) -> None:
+        if not cancel.is_set() and self._folder.read(name, page):
             self._pages[name] = page
-        return None
 
     def _new_page(self, kind: int) -> native.Page | None:
         while True:
