@@ -129,7 +129,7 @@ def quantize(values: Buffer, row_length: int, type: str) -> bytes:
 # Vocabularies
 
 @final
-class Strings:
+class Strings(_Bound):
     """A list of texts in one block of memory."""
 
     def __init__(self, texts: list[str]) -> None: ...
@@ -137,20 +137,20 @@ class Strings:
     def __getitem__(self, index: int) -> str: ...
 
 @final
-class Pieces:
+class Pieces(_Bound):
     """The text of each token, and the token of each text."""
-
-    distinct: int  # how many texts `find` knows
 
     def __init__(self, texts: Strings, unused: abc.Sequence[int]) -> None:
         """The `unused` tokens lose their texts."""
+    @property
+    def distinct(self) -> int: ...  # how many texts `find` knows
     def __len__(self) -> int: ...
     def __getitem__(self, token: int) -> str: ...
     def find(self, text: str) -> int | None:
         """The first token that has this text."""
 
 @final
-class BpeOptions:
+class BpeOptions(_Bound):
     """All but the first are named as in a tokenizer.json."""
 
     def __init__(
@@ -166,12 +166,13 @@ class BpeOptions:
     ) -> None: ...
 
 @final
-class Bpe:
+class Bpe(_Bound):
     """Byte-pair encoding of single words. Safe to use from several threads."""
 
-    pieces: Pieces
-    memory_bytes: int  # with the pieces
-
+    @property
+    def pieces(self) -> Pieces: ...
+    @property
+    def memory_bytes(self) -> int: ...  # with the pieces
     @staticmethod
     def from_merges(pieces: Pieces, merges: Strings, options: BpeOptions) -> Bpe:
         """A merge is two pieces with a space between; the first merge is made first."""
@@ -187,7 +188,7 @@ class Bpe:
         """The tokens, as uint32. An int is a token already. Releases the GIL."""
 
 @final
-class TokenizerJson:
+class TokenizerJson(_Bound):
     """A tokenizer.json, whose vocabulary and merges never become Python objects."""
 
     def __init__(self, text: bytes) -> None: ...
