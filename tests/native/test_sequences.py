@@ -55,14 +55,17 @@ def test_a_window_layer_holds_only_its_window(tiny_model):
         assert (sequence.reachable(2990), sequence.reachable(2900)) == (2990, 0)
 
 
-def test_recurrent_state_reaches_its_checkpoints_and_last_step(tiny_model):
+@pytest.mark.parametrize(
+    ("lasting", "expected"), [(True, [0, 10, 10, 30, 40, 50]), (False, [0, 0, 20, 30, 40, 50])]
+)
+def test_recurrent_state_reaches_its_checkpoints_and_last_step(tiny_model, lasting, expected):
     with loaded(tiny_model("qwen35"), checkpoints=2) as (model, sequence):
         for keep in (True, True, True, False, False):
             model.step([(sequence, TOKENS[:10], 0, None)])
             if keep:
-                sequence.checkpoint()
+                sequence.checkpoint(lasting and sequence.position == 10)
         reached = [sequence.reachable(position) for position in (9, 10, 29, 35, 49, 99)]
-        assert reached == [0, 10, 10, 30, 40, 50]
+        assert reached == expected
 
 
 @pytest.mark.parametrize("family", FAMILIES)
