@@ -20,8 +20,8 @@ class QuantizedProduct {
   // How many inputs meet each unpacked vector. Twice the registers take twice as many.
   static constexpr int kTileInputs = 6;
   static constexpr int kWideTileInputs = kLanes == 16 ? 2 * kTileInputs : kTileInputs;
-  // Sixteen streams are more than the processor keeps well ahead of by itself.
-  static constexpr int kReadAhead = kLanes == 16 ? 256 : 0;
+  // In bytes. A stream for each lane is more than the processor keeps well ahead of by itself.
+  static constexpr int kReadAhead = kLanes == 16 ? 256 : 384;
   static constexpr int kBlocksInALine = greater<int>(1, kCacheLine / F::kBytes);
 
   using Input = ByteInput<F::kBlock, F::kGroup, kOffset, F::kMinGroup, kNarrow>;
@@ -66,7 +66,7 @@ class QuantizedProduct {
     template <class Visit>
     EDGE0_INLINE void groups(int b, Visit visit) const {
       F::groups(rows(b), [&](int g, const auto& words) {
-        if (kReadAhead > 0 && b % kBlocksInALine == 0) prefetch_rows(rows(b), kReadAhead, g);
+        if (b % kBlocksInALine == 0) prefetch_rows(rows(b), kReadAhead, g);
         visit(g, words);
       });
     }

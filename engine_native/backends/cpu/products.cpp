@@ -5,8 +5,9 @@
 namespace edge0::cpu {
 namespace {
 
-// A task multiplies about this many bytes of weights with one input: a few microseconds.
-constexpr size_t kTaskBytes = 48 << 10;
+// A task multiplies up to this many bytes of weights with one input. In shorter ones, threads that
+// help each other break up their streams of reads.
+constexpr size_t kTaskBytes = 384 << 10;
 // Tasks shrink until each thread has about this many, so that all finish together.
 constexpr int kTasksPerThread = 2;
 // With few inputs, a kernel takes each tile's rows from all over its matrix. From so many threads
