@@ -7,7 +7,7 @@ The simplest call is Generate with nothing but `input.messages`. Send the whole 
 every turn: the server keeps what it has computed, and works only on what is new.
 
 A model is named by its file's stem, its folder's name or its hub name. Wherever `model` is
-empty, it means the session's model, else the only loaded one.
+empty, it means the session's model, else the only loaded one that can do what is asked.
 
 A refusal is a non-OK status that carries an Error twice: in the google.rpc.Status details, and
 bare in the trailer `edge0-error-bin`. If the server has an API key, send it as
@@ -439,6 +439,38 @@ ERROR_CATEGORY_BACKEND_ERROR: ErrorCategory.ValueType  # 12
 """INTERNAL: a device, or the server itself, failed."""
 global___ErrorCategory = ErrorCategory
 
+class _Ability:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _AbilityEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Ability.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    ABILITY_UNSPECIFIED: _Ability.ValueType  # 0
+    """Never sent."""
+    ABILITY_GENERATE: _Ability.ValueType  # 1
+    """Generate."""
+    ABILITY_SCORE: _Ability.ValueType  # 2
+    """Score."""
+    ABILITY_EMBED: _Ability.ValueType  # 3
+    """Embed."""
+    ABILITY_RERANK: _Ability.ValueType  # 4
+    """Rerank."""
+
+class Ability(_Ability, metaclass=_AbilityEnumTypeWrapper):
+    """What a model can be asked for."""
+
+ABILITY_UNSPECIFIED: Ability.ValueType  # 0
+"""Never sent."""
+ABILITY_GENERATE: Ability.ValueType  # 1
+"""Generate."""
+ABILITY_SCORE: Ability.ValueType  # 2
+"""Score."""
+ABILITY_EMBED: Ability.ValueType  # 3
+"""Embed."""
+ABILITY_RERANK: Ability.ValueType  # 4
+"""Rerank."""
+global___Ability = Ability
+
 class _MemoryPurpose:
     ValueType = typing.NewType("ValueType", builtins.int)
     V: typing_extensions.TypeAlias = ValueType
@@ -555,6 +587,7 @@ class GenerateRequest(google.protobuf.message.Message):
     CANCEL_TOKEN_FIELD_NUMBER: builtins.int
     WAIT_FIELD_NUMBER: builtins.int
     REPORT_PROGRESS_FIELD_NUMBER: builtins.int
+    PROMPT_FIELD_NUMBER: builtins.int
     model: builtins.str
     """The model that answers. May be empty."""
     session: builtins.str
@@ -573,6 +606,10 @@ class GenerateRequest(google.protobuf.message.Message):
     def overrides(self) -> global___GenerationOverrides:
         """Settings for this turn only."""
 
+    @property
+    def prompt(self) -> global___RawPrompt:
+        """In place of `input`: text to go on from. No template applies, and all output is answer."""
+
     def __init__(
         self,
         *,
@@ -583,9 +620,10 @@ class GenerateRequest(google.protobuf.message.Message):
         cancel_token: builtins.str = ...,
         wait: builtins.bool = ...,
         report_progress: builtins.bool = ...,
+        prompt: global___RawPrompt | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["input", b"input", "overrides", b"overrides"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["cancel_token", b"cancel_token", "input", b"input", "model", b"model", "overrides", b"overrides", "report_progress", b"report_progress", "session", b"session", "wait", b"wait"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["input", b"input", "overrides", b"overrides", "prompt", b"prompt"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["cancel_token", b"cancel_token", "input", b"input", "model", b"model", "overrides", b"overrides", "prompt", b"prompt", "report_progress", b"report_progress", "session", b"session", "wait", b"wait"]) -> None: ...
 
 global___GenerateRequest = GenerateRequest
 
@@ -849,8 +887,14 @@ class ChatInput(google.protobuf.message.Message):
     TOOLS_FIELD_NUMBER: builtins.int
     TOOL_CHOICE_FIELD_NUMBER: builtins.int
     PARALLEL_TOOL_CALLS_FIELD_NUMBER: builtins.int
+    CONTINUE_FINAL_MESSAGE_FIELD_NUMBER: builtins.int
+    TEMPLATE_VARIABLES_JSON_FIELD_NUMBER: builtins.int
     parallel_tool_calls: builtins.bool
     """False allows at most one call in a turn."""
+    continue_final_message: builtins.bool
+    """Go on with the last message, which is the assistant's, rather than begin a new one."""
+    template_variables_json: builtins.str
+    """Further variables for the chat template: a JSON object, as text."""
     @property
     def messages(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___TextMessage]:
         """Oldest first. Append each reply as it was returned, so that its state is reused."""
@@ -870,12 +914,42 @@ class ChatInput(google.protobuf.message.Message):
         tools: collections.abc.Iterable[global___Tool] | None = ...,
         tool_choice: global___ToolChoice | None = ...,
         parallel_tool_calls: builtins.bool | None = ...,
+        continue_final_message: builtins.bool = ...,
+        template_variables_json: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_parallel_tool_calls", b"_parallel_tool_calls", "parallel_tool_calls", b"parallel_tool_calls", "tool_choice", b"tool_choice"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_parallel_tool_calls", b"_parallel_tool_calls", "messages", b"messages", "parallel_tool_calls", b"parallel_tool_calls", "tool_choice", b"tool_choice", "tools", b"tools"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_parallel_tool_calls", b"_parallel_tool_calls", "continue_final_message", b"continue_final_message", "messages", b"messages", "parallel_tool_calls", b"parallel_tool_calls", "template_variables_json", b"template_variables_json", "tool_choice", b"tool_choice", "tools", b"tools"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_parallel_tool_calls", b"_parallel_tool_calls"]) -> typing.Literal["parallel_tool_calls"] | None: ...
 
 global___ChatInput = ChatInput
+
+@typing.final
+class RawPrompt(google.protobuf.message.Message):
+    """A prompt with no chat template, as base models need. Give `text` or `tokens`."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: builtins.int
+    PARSE_SPECIAL_FIELD_NUMBER: builtins.int
+    TOKENS_FIELD_NUMBER: builtins.int
+    text: builtins.str
+    """It gets a start token if the model asks for one."""
+    parse_special: builtins.bool
+    """Turn the spellings of control tokens in `text` into those tokens."""
+    @property
+    def tokens(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """Token ids, which are used as they are."""
+
+    def __init__(
+        self,
+        *,
+        text: builtins.str = ...,
+        parse_special: builtins.bool = ...,
+        tokens: collections.abc.Iterable[builtins.int] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["parse_special", b"parse_special", "text", b"text", "tokens", b"tokens"]) -> None: ...
+
+global___RawPrompt = RawPrompt
 
 @typing.final
 class TextMessage(google.protobuf.message.Message):
@@ -1037,6 +1111,7 @@ class GenerationOverrides(google.protobuf.message.Message):
     REGEX_FIELD_NUMBER: builtins.int
     GRAMMAR_FIELD_NUMBER: builtins.int
     CLEAR_FIELD_NUMBER: builtins.int
+    REASONING_EFFORT_FIELD_NUMBER: builtins.int
     temperature: builtins.float
     """Higher is more varied; 0 always takes the likeliest token."""
     top_k: builtins.int
@@ -1077,6 +1152,8 @@ class GenerationOverrides(google.protobuf.message.Message):
     """A regular expression."""
     grammar: builtins.str
     """A grammar in Lark or GBNF. It cannot name tokens."""
+    reasoning_effort: builtins.str
+    """How hard to reason, in the chat template's own words, such as "low", "medium" or "high"."""
     @property
     def stop(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Strings that end the answer. They are never delivered, and do not match reasoning."""
@@ -1115,9 +1192,10 @@ class GenerationOverrides(google.protobuf.message.Message):
         regex: builtins.str = ...,
         grammar: builtins.str = ...,
         clear: collections.abc.Iterable[builtins.str] | None = ...,
+        reasoning_effort: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_frequency_penalty", b"_frequency_penalty", "_ignore_end_of_generation", b"_ignore_end_of_generation", "_logprobs", b"_logprobs", "_max_tokens", b"_max_tokens", "_min_p", b"_min_p", "_presence_penalty", b"_presence_penalty", "_repetition_penalty", b"_repetition_penalty", "_reuse", b"_reuse", "_seed", b"_seed", "_speculation", b"_speculation", "_temperature", b"_temperature", "_template_date", b"_template_date", "_thinking", b"_thinking", "_thinking_budget", b"_thinking_budget", "_top_k", b"_top_k", "_top_logprobs", b"_top_logprobs", "_top_p", b"_top_p", "constraint", b"constraint", "frequency_penalty", b"frequency_penalty", "grammar", b"grammar", "ignore_end_of_generation", b"ignore_end_of_generation", "json_schema", b"json_schema", "logprobs", b"logprobs", "max_tokens", b"max_tokens", "min_p", b"min_p", "presence_penalty", b"presence_penalty", "regex", b"regex", "repetition_penalty", b"repetition_penalty", "reuse", b"reuse", "seed", b"seed", "speculation", b"speculation", "temperature", b"temperature", "template_date", b"template_date", "thinking", b"thinking", "thinking_budget", b"thinking_budget", "top_k", b"top_k", "top_logprobs", b"top_logprobs", "top_p", b"top_p"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_frequency_penalty", b"_frequency_penalty", "_ignore_end_of_generation", b"_ignore_end_of_generation", "_logprobs", b"_logprobs", "_max_tokens", b"_max_tokens", "_min_p", b"_min_p", "_presence_penalty", b"_presence_penalty", "_repetition_penalty", b"_repetition_penalty", "_reuse", b"_reuse", "_seed", b"_seed", "_speculation", b"_speculation", "_temperature", b"_temperature", "_template_date", b"_template_date", "_thinking", b"_thinking", "_thinking_budget", b"_thinking_budget", "_top_k", b"_top_k", "_top_logprobs", b"_top_logprobs", "_top_p", b"_top_p", "clear", b"clear", "constraint", b"constraint", "frequency_penalty", b"frequency_penalty", "grammar", b"grammar", "ignore_end_of_generation", b"ignore_end_of_generation", "json_schema", b"json_schema", "logit_bias", b"logit_bias", "logprobs", b"logprobs", "max_tokens", b"max_tokens", "min_p", b"min_p", "presence_penalty", b"presence_penalty", "regex", b"regex", "repetition_penalty", b"repetition_penalty", "reuse", b"reuse", "seed", b"seed", "speculation", b"speculation", "stop", b"stop", "temperature", b"temperature", "template_date", b"template_date", "thinking", b"thinking", "thinking_budget", b"thinking_budget", "top_k", b"top_k", "top_logprobs", b"top_logprobs", "top_p", b"top_p"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_frequency_penalty", b"_frequency_penalty", "_ignore_end_of_generation", b"_ignore_end_of_generation", "_logprobs", b"_logprobs", "_max_tokens", b"_max_tokens", "_min_p", b"_min_p", "_presence_penalty", b"_presence_penalty", "_reasoning_effort", b"_reasoning_effort", "_repetition_penalty", b"_repetition_penalty", "_reuse", b"_reuse", "_seed", b"_seed", "_speculation", b"_speculation", "_temperature", b"_temperature", "_template_date", b"_template_date", "_thinking", b"_thinking", "_thinking_budget", b"_thinking_budget", "_top_k", b"_top_k", "_top_logprobs", b"_top_logprobs", "_top_p", b"_top_p", "constraint", b"constraint", "frequency_penalty", b"frequency_penalty", "grammar", b"grammar", "ignore_end_of_generation", b"ignore_end_of_generation", "json_schema", b"json_schema", "logprobs", b"logprobs", "max_tokens", b"max_tokens", "min_p", b"min_p", "presence_penalty", b"presence_penalty", "reasoning_effort", b"reasoning_effort", "regex", b"regex", "repetition_penalty", b"repetition_penalty", "reuse", b"reuse", "seed", b"seed", "speculation", b"speculation", "temperature", b"temperature", "template_date", b"template_date", "thinking", b"thinking", "thinking_budget", b"thinking_budget", "top_k", b"top_k", "top_logprobs", b"top_logprobs", "top_p", b"top_p"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_frequency_penalty", b"_frequency_penalty", "_ignore_end_of_generation", b"_ignore_end_of_generation", "_logprobs", b"_logprobs", "_max_tokens", b"_max_tokens", "_min_p", b"_min_p", "_presence_penalty", b"_presence_penalty", "_reasoning_effort", b"_reasoning_effort", "_repetition_penalty", b"_repetition_penalty", "_reuse", b"_reuse", "_seed", b"_seed", "_speculation", b"_speculation", "_temperature", b"_temperature", "_template_date", b"_template_date", "_thinking", b"_thinking", "_thinking_budget", b"_thinking_budget", "_top_k", b"_top_k", "_top_logprobs", b"_top_logprobs", "_top_p", b"_top_p", "clear", b"clear", "constraint", b"constraint", "frequency_penalty", b"frequency_penalty", "grammar", b"grammar", "ignore_end_of_generation", b"ignore_end_of_generation", "json_schema", b"json_schema", "logit_bias", b"logit_bias", "logprobs", b"logprobs", "max_tokens", b"max_tokens", "min_p", b"min_p", "presence_penalty", b"presence_penalty", "reasoning_effort", b"reasoning_effort", "regex", b"regex", "repetition_penalty", b"repetition_penalty", "reuse", b"reuse", "seed", b"seed", "speculation", b"speculation", "stop", b"stop", "temperature", b"temperature", "template_date", b"template_date", "thinking", b"thinking", "thinking_budget", b"thinking_budget", "top_k", b"top_k", "top_logprobs", b"top_logprobs", "top_p", b"top_p"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_frequency_penalty", b"_frequency_penalty"]) -> typing.Literal["frequency_penalty"] | None: ...
     @typing.overload
@@ -1130,6 +1208,8 @@ class GenerationOverrides(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_min_p", b"_min_p"]) -> typing.Literal["min_p"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_presence_penalty", b"_presence_penalty"]) -> typing.Literal["presence_penalty"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_reasoning_effort", b"_reasoning_effort"]) -> typing.Literal["reasoning_effort"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_repetition_penalty", b"_repetition_penalty"]) -> typing.Literal["repetition_penalty"] | None: ...
     @typing.overload
@@ -1218,6 +1298,7 @@ class GenerationConfiguration(google.protobuf.message.Message):
     REGEX_FIELD_NUMBER: builtins.int
     GRAMMAR_FIELD_NUMBER: builtins.int
     SOURCES_FIELD_NUMBER: builtins.int
+    REASONING_EFFORT_FIELD_NUMBER: builtins.int
     temperature: builtins.float
     """0 is greedy."""
     top_k: builtins.int
@@ -1258,6 +1339,8 @@ class GenerationConfiguration(google.protobuf.message.Message):
     """A regular expression."""
     grammar: builtins.str
     """A grammar in Lark or GBNF. It cannot name tokens."""
+    reasoning_effort: builtins.str
+    """If absent, the chat template's default holds."""
     @property
     def stop(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Strings that end the answer."""
@@ -1296,11 +1379,14 @@ class GenerationConfiguration(google.protobuf.message.Message):
         regex: builtins.str = ...,
         grammar: builtins.str = ...,
         sources: collections.abc.Mapping[builtins.str, global___ConfigurationSource.ValueType] | None = ...,
+        reasoning_effort: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_max_tokens", b"_max_tokens", "_seed", b"_seed", "_template_date", b"_template_date", "_thinking_budget", b"_thinking_budget", "constraint", b"constraint", "grammar", b"grammar", "json_schema", b"json_schema", "max_tokens", b"max_tokens", "regex", b"regex", "seed", b"seed", "template_date", b"template_date", "thinking_budget", b"thinking_budget"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_max_tokens", b"_max_tokens", "_seed", b"_seed", "_template_date", b"_template_date", "_thinking_budget", b"_thinking_budget", "constraint", b"constraint", "frequency_penalty", b"frequency_penalty", "grammar", b"grammar", "ignore_end_of_generation", b"ignore_end_of_generation", "json_schema", b"json_schema", "logit_bias", b"logit_bias", "logprobs", b"logprobs", "max_tokens", b"max_tokens", "min_p", b"min_p", "presence_penalty", b"presence_penalty", "regex", b"regex", "repetition_penalty", b"repetition_penalty", "reuse", b"reuse", "seed", b"seed", "sources", b"sources", "speculation", b"speculation", "stop", b"stop", "temperature", b"temperature", "template_date", b"template_date", "thinking", b"thinking", "thinking_budget", b"thinking_budget", "top_k", b"top_k", "top_logprobs", b"top_logprobs", "top_p", b"top_p"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_max_tokens", b"_max_tokens", "_reasoning_effort", b"_reasoning_effort", "_seed", b"_seed", "_template_date", b"_template_date", "_thinking_budget", b"_thinking_budget", "constraint", b"constraint", "grammar", b"grammar", "json_schema", b"json_schema", "max_tokens", b"max_tokens", "reasoning_effort", b"reasoning_effort", "regex", b"regex", "seed", b"seed", "template_date", b"template_date", "thinking_budget", b"thinking_budget"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_max_tokens", b"_max_tokens", "_reasoning_effort", b"_reasoning_effort", "_seed", b"_seed", "_template_date", b"_template_date", "_thinking_budget", b"_thinking_budget", "constraint", b"constraint", "frequency_penalty", b"frequency_penalty", "grammar", b"grammar", "ignore_end_of_generation", b"ignore_end_of_generation", "json_schema", b"json_schema", "logit_bias", b"logit_bias", "logprobs", b"logprobs", "max_tokens", b"max_tokens", "min_p", b"min_p", "presence_penalty", b"presence_penalty", "reasoning_effort", b"reasoning_effort", "regex", b"regex", "repetition_penalty", b"repetition_penalty", "reuse", b"reuse", "seed", b"seed", "sources", b"sources", "speculation", b"speculation", "stop", b"stop", "temperature", b"temperature", "template_date", b"template_date", "thinking", b"thinking", "thinking_budget", b"thinking_budget", "top_k", b"top_k", "top_logprobs", b"top_logprobs", "top_p", b"top_p"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_max_tokens", b"_max_tokens"]) -> typing.Literal["max_tokens"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_reasoning_effort", b"_reasoning_effort"]) -> typing.Literal["reasoning_effort"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
     @typing.overload
@@ -1651,6 +1737,286 @@ class Speculation(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["accepted", b"accepted", "drafted", b"drafted"]) -> None: ...
 
 global___Speculation = Speculation
+
+@typing.final
+class ScoreRequest(google.protobuf.message.Message):
+    """---- Scores and embeddings ---------------------------------------------------------------------
+
+    The continuations to score, and what they follow.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: builtins.int
+    INPUT_FIELD_NUMBER: builtins.int
+    PROMPT_FIELD_NUMBER: builtins.int
+    CONTINUATIONS_FIELD_NUMBER: builtins.int
+    OVERRIDES_FIELD_NUMBER: builtins.int
+    CANCEL_TOKEN_FIELD_NUMBER: builtins.int
+    WAIT_FIELD_NUMBER: builtins.int
+    TOKEN_CONTINUATIONS_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    """A model that can score. May be empty."""
+    cancel_token: builtins.str
+    """An unused token from CreateCancelToken. May be empty."""
+    wait: builtins.bool
+    """Join the queue if the server is busy, rather than be refused at once."""
+    @property
+    def input(self) -> global___ChatInput:
+        """A conversation. Each continuation is scored as the start of the assistant's next message."""
+
+    @property
+    def prompt(self) -> global___RawPrompt:
+        """In place of `input`: the text that each continuation follows."""
+
+    @property
+    def continuations(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Each is tokenized as the model would write it there. None becomes a control token."""
+
+    @property
+    def overrides(self) -> global___GenerationOverrides:
+        """`top_logprobs`, `reuse` and the settings that change the prompt count. Sampling does not."""
+
+    @property
+    def token_continuations(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___TokenIds]:
+        """In place of `continuations`: their token ids."""
+
+    def __init__(
+        self,
+        *,
+        model: builtins.str = ...,
+        input: global___ChatInput | None = ...,
+        prompt: global___RawPrompt | None = ...,
+        continuations: collections.abc.Iterable[builtins.str] | None = ...,
+        overrides: global___GenerationOverrides | None = ...,
+        cancel_token: builtins.str = ...,
+        wait: builtins.bool = ...,
+        token_continuations: collections.abc.Iterable[global___TokenIds] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["input", b"input", "overrides", b"overrides", "prompt", b"prompt"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["cancel_token", b"cancel_token", "continuations", b"continuations", "input", b"input", "model", b"model", "overrides", b"overrides", "prompt", b"prompt", "token_continuations", b"token_continuations", "wait", b"wait"]) -> None: ...
+
+global___ScoreRequest = ScoreRequest
+
+@typing.final
+class TokenIds(google.protobuf.message.Message):
+    """A run of tokens."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TOKENS_FIELD_NUMBER: builtins.int
+    @property
+    def tokens(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """Ids in the model's vocabulary."""
+
+    def __init__(
+        self,
+        *,
+        tokens: collections.abc.Iterable[builtins.int] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["tokens", b"tokens"]) -> None: ...
+
+global___TokenIds = TokenIds
+
+@typing.final
+class ScoreResponse(google.protobuf.message.Message):
+    """How likely the continuations are."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SCORES_FIELD_NUMBER: builtins.int
+    INPUT_TOKENS_FIELD_NUMBER: builtins.int
+    REUSED_TOKENS_FIELD_NUMBER: builtins.int
+    input_tokens: builtins.int
+    """The length of the prompt."""
+    reused_tokens: builtins.int
+    """The part of it that was taken from earlier state."""
+    @property
+    def scores(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ContinuationScore]:
+        """One for each continuation, in the order given."""
+
+    def __init__(
+        self,
+        *,
+        scores: collections.abc.Iterable[global___ContinuationScore] | None = ...,
+        input_tokens: builtins.int = ...,
+        reused_tokens: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["input_tokens", b"input_tokens", "reused_tokens", b"reused_tokens", "scores", b"scores"]) -> None: ...
+
+global___ScoreResponse = ScoreResponse
+
+@typing.final
+class ContinuationScore(google.protobuf.message.Message):
+    """How likely it is that the model's output begins with one continuation."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LOGPROB_FIELD_NUMBER: builtins.int
+    TOKENS_FIELD_NUMBER: builtins.int
+    GREEDY_FIELD_NUMBER: builtins.int
+    logprob: builtins.float
+    """The sum of its tokens' log probabilities."""
+    greedy: builtins.bool
+    """Whether each token was the likeliest at its position."""
+    @property
+    def tokens(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___TokenLogprob]:
+        """Its tokens, each with the figure that Generate would report for it."""
+
+    def __init__(
+        self,
+        *,
+        logprob: builtins.float = ...,
+        tokens: collections.abc.Iterable[global___TokenLogprob] | None = ...,
+        greedy: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["greedy", b"greedy", "logprob", b"logprob", "tokens", b"tokens"]) -> None: ...
+
+global___ContinuationScore = ContinuationScore
+
+@typing.final
+class EmbedRequest(google.protobuf.message.Message):
+    """The texts to embed."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: builtins.int
+    TEXTS_FIELD_NUMBER: builtins.int
+    TRUNCATE_FIELD_NUMBER: builtins.int
+    WAIT_FIELD_NUMBER: builtins.int
+    CANCEL_TOKEN_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    """A model that can embed. May be empty."""
+    truncate: builtins.bool
+    """Cut a text that is too long for the model, rather than refuse the call."""
+    wait: builtins.bool
+    """Join the queue if the server is busy, rather than be refused at once."""
+    cancel_token: builtins.str
+    """An unused token from CreateCancelToken. May be empty."""
+    @property
+    def texts(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """A text's vector does not depend on the others."""
+
+    def __init__(
+        self,
+        *,
+        model: builtins.str = ...,
+        texts: collections.abc.Iterable[builtins.str] | None = ...,
+        truncate: builtins.bool = ...,
+        wait: builtins.bool = ...,
+        cancel_token: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cancel_token", b"cancel_token", "model", b"model", "texts", b"texts", "truncate", b"truncate", "wait", b"wait"]) -> None: ...
+
+global___EmbedRequest = EmbedRequest
+
+@typing.final
+class EmbedResponse(google.protobuf.message.Message):
+    """The texts' vectors."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    EMBEDDINGS_FIELD_NUMBER: builtins.int
+    INPUT_TOKENS_FIELD_NUMBER: builtins.int
+    input_tokens: builtins.int
+    """The tokens that were computed, of all texts together."""
+    @property
+    def embeddings(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Embedding]:
+        """One for each text, in the order given."""
+
+    def __init__(
+        self,
+        *,
+        embeddings: collections.abc.Iterable[global___Embedding] | None = ...,
+        input_tokens: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["embeddings", b"embeddings", "input_tokens", b"input_tokens"]) -> None: ...
+
+global___EmbedResponse = EmbedResponse
+
+@typing.final
+class Embedding(google.protobuf.message.Message):
+    """One text's vector, pooled and normalised as the model's files say."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    VALUES_FIELD_NUMBER: builtins.int
+    @property
+    def values(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """As many as the model's `embedding_size`."""
+
+    def __init__(
+        self,
+        *,
+        values: collections.abc.Iterable[builtins.float] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["values", b"values"]) -> None: ...
+
+global___Embedding = Embedding
+
+@typing.final
+class RerankRequest(google.protobuf.message.Message):
+    """The documents to rank."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: builtins.int
+    QUERY_FIELD_NUMBER: builtins.int
+    DOCUMENTS_FIELD_NUMBER: builtins.int
+    TRUNCATE_FIELD_NUMBER: builtins.int
+    WAIT_FIELD_NUMBER: builtins.int
+    CANCEL_TOKEN_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    """A model that can rerank. May be empty."""
+    query: builtins.str
+    """What is looked for."""
+    truncate: builtins.bool
+    """Cut a pair that is too long for the model, rather than refuse the call."""
+    wait: builtins.bool
+    """Join the queue if the server is busy, rather than be refused at once."""
+    cancel_token: builtins.str
+    """An unused token from CreateCancelToken. May be empty."""
+    @property
+    def documents(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Each is read together with the query."""
+
+    def __init__(
+        self,
+        *,
+        model: builtins.str = ...,
+        query: builtins.str = ...,
+        documents: collections.abc.Iterable[builtins.str] | None = ...,
+        truncate: builtins.bool = ...,
+        wait: builtins.bool = ...,
+        cancel_token: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cancel_token", b"cancel_token", "documents", b"documents", "model", b"model", "query", b"query", "truncate", b"truncate", "wait", b"wait"]) -> None: ...
+
+global___RerankRequest = RerankRequest
+
+@typing.final
+class RerankResponse(google.protobuf.message.Message):
+    """How well the documents answer the query."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SCORES_FIELD_NUMBER: builtins.int
+    INPUT_TOKENS_FIELD_NUMBER: builtins.int
+    input_tokens: builtins.int
+    """The tokens that were computed, of all pairs together."""
+    @property
+    def scores(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """The model's logit for each document, in the order given. Higher is better."""
+
+    def __init__(
+        self,
+        *,
+        scores: collections.abc.Iterable[builtins.float] | None = ...,
+        input_tokens: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["input_tokens", b"input_tokens", "scores", b"scores"]) -> None: ...
+
+global___RerankResponse = RerankResponse
 
 @typing.final
 class Error(google.protobuf.message.Message):
@@ -2155,6 +2521,8 @@ class ModelDescription(google.protobuf.message.Message):
     LOADING_FIELD_NUMBER: builtins.int
     ASSETS_FIELD_NUMBER: builtins.int
     EXPERT_ACTIVITY_FIELD_NUMBER: builtins.int
+    ABILITIES_FIELD_NUMBER: builtins.int
+    EMBEDDING_SIZE_FIELD_NUMBER: builtins.int
     name: builtins.str
     """What requests call it."""
     architecture: builtins.str
@@ -2165,6 +2533,8 @@ class ModelDescription(google.protobuf.message.Message):
     """Whether it can reason before it answers."""
     tools_supported: builtins.bool
     """Whether it can call tools."""
+    embedding_size: builtins.int
+    """The length of its vectors; 0 if it does not embed."""
     @property
     def recommended(self) -> global___GenerationOverrides:
         """The settings that its makers recommend."""
@@ -2181,6 +2551,10 @@ class ModelDescription(google.protobuf.message.Message):
     def expert_activity(self) -> global___ExpertActivity:
         """Totals since it was loaded."""
 
+    @property
+    def abilities(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[global___Ability.ValueType]:
+        """The calls that it answers. Any other is UNSUPPORTED."""
+
     def __init__(
         self,
         *,
@@ -2193,9 +2567,11 @@ class ModelDescription(google.protobuf.message.Message):
         loading: global___LoadConfiguration | None = ...,
         assets: collections.abc.Iterable[global___Asset] | None = ...,
         expert_activity: global___ExpertActivity | None = ...,
+        abilities: collections.abc.Iterable[global___Ability.ValueType] | None = ...,
+        embedding_size: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["expert_activity", b"expert_activity", "loading", b"loading", "recommended", b"recommended"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["architecture", b"architecture", "assets", b"assets", "context", b"context", "expert_activity", b"expert_activity", "loading", b"loading", "name", b"name", "recommended", b"recommended", "thinking_supported", b"thinking_supported", "tools_supported", b"tools_supported"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["abilities", b"abilities", "architecture", b"architecture", "assets", b"assets", "context", b"context", "embedding_size", b"embedding_size", "expert_activity", b"expert_activity", "loading", b"loading", "name", b"name", "recommended", b"recommended", "thinking_supported", b"thinking_supported", "tools_supported", b"tools_supported"]) -> None: ...
 
 global___ModelDescription = ModelDescription
 
@@ -2242,6 +2618,7 @@ class CountTokensRequest(google.protobuf.message.Message):
     SESSION_FIELD_NUMBER: builtins.int
     INPUT_FIELD_NUMBER: builtins.int
     OVERRIDES_FIELD_NUMBER: builtins.int
+    PROMPT_FIELD_NUMBER: builtins.int
     model: builtins.str
     """A loaded model. May be empty."""
     session: builtins.str
@@ -2254,6 +2631,10 @@ class CountTokensRequest(google.protobuf.message.Message):
     def overrides(self) -> global___GenerationOverrides:
         """As for Generate."""
 
+    @property
+    def prompt(self) -> global___RawPrompt:
+        """As for Generate."""
+
     def __init__(
         self,
         *,
@@ -2261,9 +2642,10 @@ class CountTokensRequest(google.protobuf.message.Message):
         session: builtins.str = ...,
         input: global___ChatInput | None = ...,
         overrides: global___GenerationOverrides | None = ...,
+        prompt: global___RawPrompt | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["input", b"input", "overrides", b"overrides"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["input", b"input", "model", b"model", "overrides", b"overrides", "session", b"session"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["input", b"input", "overrides", b"overrides", "prompt", b"prompt"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["input", b"input", "model", b"model", "overrides", b"overrides", "prompt", b"prompt", "session", b"session"]) -> None: ...
 
 global___CountTokensRequest = CountTokensRequest
 
@@ -2311,6 +2693,7 @@ class RenderPromptRequest(google.protobuf.message.Message):
     MODEL_FIELD_NUMBER: builtins.int
     INPUT_FIELD_NUMBER: builtins.int
     OVERRIDES_FIELD_NUMBER: builtins.int
+    PROMPT_FIELD_NUMBER: builtins.int
     model: builtins.str
     """A loaded model. May be empty."""
     @property
@@ -2321,15 +2704,20 @@ class RenderPromptRequest(google.protobuf.message.Message):
     def overrides(self) -> global___GenerationOverrides:
         """As for Generate; `thinking` and `template_date` change the prompt."""
 
+    @property
+    def prompt(self) -> global___RawPrompt:
+        """As for Generate."""
+
     def __init__(
         self,
         *,
         model: builtins.str = ...,
         input: global___ChatInput | None = ...,
         overrides: global___GenerationOverrides | None = ...,
+        prompt: global___RawPrompt | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["input", b"input", "overrides", b"overrides"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["input", b"input", "model", b"model", "overrides", b"overrides"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["input", b"input", "overrides", b"overrides", "prompt", b"prompt"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["input", b"input", "model", b"model", "overrides", b"overrides", "prompt", b"prompt"]) -> None: ...
 
 global___RenderPromptRequest = RenderPromptRequest
 

@@ -6,7 +6,7 @@ from edge0_client import edge0_pb2 as edge0__client_dot_edge0__pb2
 
 
 class Edge0Stub(object):
-    """Text generation, with the models, sessions and memory behind it.
+    """Text generation, scores and embeddings, with the models, sessions and memory behind them.
     """
 
     def __init__(self, channel):
@@ -19,6 +19,21 @@ class Edge0Stub(object):
                 '/edge0.v1.Edge0/Generate',
                 request_serializer=edge0__client_dot_edge0__pb2.GenerateRequest.SerializeToString,
                 response_deserializer=edge0__client_dot_edge0__pb2.GenerateResponse.FromString,
+                )
+        self.Score = channel.unary_unary(
+                '/edge0.v1.Edge0/Score',
+                request_serializer=edge0__client_dot_edge0__pb2.ScoreRequest.SerializeToString,
+                response_deserializer=edge0__client_dot_edge0__pb2.ScoreResponse.FromString,
+                )
+        self.Embed = channel.unary_unary(
+                '/edge0.v1.Edge0/Embed',
+                request_serializer=edge0__client_dot_edge0__pb2.EmbedRequest.SerializeToString,
+                response_deserializer=edge0__client_dot_edge0__pb2.EmbedResponse.FromString,
+                )
+        self.Rerank = channel.unary_unary(
+                '/edge0.v1.Edge0/Rerank',
+                request_serializer=edge0__client_dot_edge0__pb2.RerankRequest.SerializeToString,
+                response_deserializer=edge0__client_dot_edge0__pb2.RerankResponse.FromString,
                 )
         self.CreateCancelToken = channel.unary_unary(
                 '/edge0.v1.Edge0/CreateCancelToken',
@@ -113,7 +128,7 @@ class Edge0Stub(object):
 
 
 class Edge0Servicer(object):
-    """Text generation, with the models, sessions and memory behind it.
+    """Text generation, scores and embeddings, with the models, sessions and memory behind them.
     """
 
     def Generate(self, request, context):
@@ -123,6 +138,30 @@ class Edge0Servicer(object):
         A turn that ran ends with `result.value` and OK, also if it failed or was cancelled. A refused
         turn ends with `result.error` and then the error's status. ABORTED (busy), UNAVAILABLE and
         UNAUTHENTICATED come with no message before them, so that a retry policy can act on them.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Score(self, request, context):
+        """Tells how likely each of some continuations is. They share the prompt's computed state.
+
+        Score, Embed and Rerank take a turn's place, in the queue too. Closing the call stops one, and
+        so does Cancel, after which it answers RUNTIME_ENDED.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Embed(self, request, context):
+        """Turns each text into a vector, with an embedding model.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Rerank(self, request, context):
+        """Tells how well each document answers a query, with a reranking model.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -171,7 +210,8 @@ class Edge0Servicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def LoadModel(self, request, context):
-        """Loads one of Status's `available_models`. No other call loads, and none downloads.
+        """Loads one of Status's `available_models`. On a server with `--load-on-demand`, so does any call
+        that needs the model. No call downloads.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -261,6 +301,21 @@ def add_Edge0Servicer_to_server(servicer, server):
                     servicer.Generate,
                     request_deserializer=edge0__client_dot_edge0__pb2.GenerateRequest.FromString,
                     response_serializer=edge0__client_dot_edge0__pb2.GenerateResponse.SerializeToString,
+            ),
+            'Score': grpc.unary_unary_rpc_method_handler(
+                    servicer.Score,
+                    request_deserializer=edge0__client_dot_edge0__pb2.ScoreRequest.FromString,
+                    response_serializer=edge0__client_dot_edge0__pb2.ScoreResponse.SerializeToString,
+            ),
+            'Embed': grpc.unary_unary_rpc_method_handler(
+                    servicer.Embed,
+                    request_deserializer=edge0__client_dot_edge0__pb2.EmbedRequest.FromString,
+                    response_serializer=edge0__client_dot_edge0__pb2.EmbedResponse.SerializeToString,
+            ),
+            'Rerank': grpc.unary_unary_rpc_method_handler(
+                    servicer.Rerank,
+                    request_deserializer=edge0__client_dot_edge0__pb2.RerankRequest.FromString,
+                    response_serializer=edge0__client_dot_edge0__pb2.RerankResponse.SerializeToString,
             ),
             'CreateCancelToken': grpc.unary_unary_rpc_method_handler(
                     servicer.CreateCancelToken,
@@ -360,7 +415,7 @@ def add_Edge0Servicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class Edge0(object):
-    """Text generation, with the models, sessions and memory behind it.
+    """Text generation, scores and embeddings, with the models, sessions and memory behind them.
     """
 
     @staticmethod
@@ -377,6 +432,57 @@ class Edge0(object):
         return grpc.experimental.unary_stream(request, target, '/edge0.v1.Edge0/Generate',
             edge0__client_dot_edge0__pb2.GenerateRequest.SerializeToString,
             edge0__client_dot_edge0__pb2.GenerateResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def Score(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/edge0.v1.Edge0/Score',
+            edge0__client_dot_edge0__pb2.ScoreRequest.SerializeToString,
+            edge0__client_dot_edge0__pb2.ScoreResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def Embed(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/edge0.v1.Edge0/Embed',
+            edge0__client_dot_edge0__pb2.EmbedRequest.SerializeToString,
+            edge0__client_dot_edge0__pb2.EmbedResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def Rerank(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/edge0.v1.Edge0/Rerank',
+            edge0__client_dot_edge0__pb2.RerankRequest.SerializeToString,
+            edge0__client_dot_edge0__pb2.RerankResponse.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 

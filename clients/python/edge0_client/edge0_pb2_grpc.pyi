@@ -7,7 +7,7 @@ The simplest call is Generate with nothing but `input.messages`. Send the whole 
 every turn: the server keeps what it has computed, and works only on what is new.
 
 A model is named by its file's stem, its folder's name or its hub name. Wherever `model` is
-empty, it means the session's model, else the only loaded one.
+empty, it means the session's model, else the only loaded one that can do what is asked.
 
 A refusal is a non-OK status that carries an Error twice: in the google.rpc.Status details, and
 bare in the trailer `edge0-error-bin`. If the server has an API key, send it as
@@ -29,7 +29,7 @@ class _ServicerContext(grpc.ServicerContext, grpc.aio.ServicerContext):  # type:
     ...
 
 class Edge0Stub:
-    """Text generation, with the models, sessions and memory behind it."""
+    """Text generation, scores and embeddings, with the models, sessions and memory behind them."""
 
     def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
     Generate: grpc.UnaryStreamMultiCallable[
@@ -43,6 +43,28 @@ class Edge0Stub:
     turn ends with `result.error` and then the error's status. ABORTED (busy), UNAVAILABLE and
     UNAUTHENTICATED come with no message before them, so that a retry policy can act on them.
     """
+
+    Score: grpc.UnaryUnaryMultiCallable[
+        edge0_client.edge0_pb2.ScoreRequest,
+        edge0_client.edge0_pb2.ScoreResponse,
+    ]
+    """Tells how likely each of some continuations is. They share the prompt's computed state.
+
+    Score, Embed and Rerank take a turn's place, in the queue too. Closing the call stops one, and
+    so does Cancel, after which it answers RUNTIME_ENDED.
+    """
+
+    Embed: grpc.UnaryUnaryMultiCallable[
+        edge0_client.edge0_pb2.EmbedRequest,
+        edge0_client.edge0_pb2.EmbedResponse,
+    ]
+    """Turns each text into a vector, with an embedding model."""
+
+    Rerank: grpc.UnaryUnaryMultiCallable[
+        edge0_client.edge0_pb2.RerankRequest,
+        edge0_client.edge0_pb2.RerankResponse,
+    ]
+    """Tells how well each document answers a query, with a reranking model."""
 
     CreateCancelToken: grpc.UnaryUnaryMultiCallable[
         edge0_client.edge0_pb2.CreateCancelTokenRequest,
@@ -84,7 +106,9 @@ class Edge0Stub:
         edge0_client.edge0_pb2.LoadModelRequest,
         edge0_client.edge0_pb2.LoadModelResponse,
     ]
-    """Loads one of Status's `available_models`. No other call loads, and none downloads."""
+    """Loads one of Status's `available_models`. On a server with `--load-on-demand`, so does any call
+    that needs the model. No call downloads.
+    """
 
     QueryModel: grpc.UnaryUnaryMultiCallable[
         edge0_client.edge0_pb2.QueryModelRequest,
@@ -153,7 +177,7 @@ class Edge0Stub:
     """Lists a model's files, and can check them against their digests."""
 
 class Edge0AsyncStub:
-    """Text generation, with the models, sessions and memory behind it."""
+    """Text generation, scores and embeddings, with the models, sessions and memory behind them."""
 
     Generate: grpc.aio.UnaryStreamMultiCallable[
         edge0_client.edge0_pb2.GenerateRequest,
@@ -166,6 +190,28 @@ class Edge0AsyncStub:
     turn ends with `result.error` and then the error's status. ABORTED (busy), UNAVAILABLE and
     UNAUTHENTICATED come with no message before them, so that a retry policy can act on them.
     """
+
+    Score: grpc.aio.UnaryUnaryMultiCallable[
+        edge0_client.edge0_pb2.ScoreRequest,
+        edge0_client.edge0_pb2.ScoreResponse,
+    ]
+    """Tells how likely each of some continuations is. They share the prompt's computed state.
+
+    Score, Embed and Rerank take a turn's place, in the queue too. Closing the call stops one, and
+    so does Cancel, after which it answers RUNTIME_ENDED.
+    """
+
+    Embed: grpc.aio.UnaryUnaryMultiCallable[
+        edge0_client.edge0_pb2.EmbedRequest,
+        edge0_client.edge0_pb2.EmbedResponse,
+    ]
+    """Turns each text into a vector, with an embedding model."""
+
+    Rerank: grpc.aio.UnaryUnaryMultiCallable[
+        edge0_client.edge0_pb2.RerankRequest,
+        edge0_client.edge0_pb2.RerankResponse,
+    ]
+    """Tells how well each document answers a query, with a reranking model."""
 
     CreateCancelToken: grpc.aio.UnaryUnaryMultiCallable[
         edge0_client.edge0_pb2.CreateCancelTokenRequest,
@@ -207,7 +253,9 @@ class Edge0AsyncStub:
         edge0_client.edge0_pb2.LoadModelRequest,
         edge0_client.edge0_pb2.LoadModelResponse,
     ]
-    """Loads one of Status's `available_models`. No other call loads, and none downloads."""
+    """Loads one of Status's `available_models`. On a server with `--load-on-demand`, so does any call
+    that needs the model. No call downloads.
+    """
 
     QueryModel: grpc.aio.UnaryUnaryMultiCallable[
         edge0_client.edge0_pb2.QueryModelRequest,
@@ -276,7 +324,7 @@ class Edge0AsyncStub:
     """Lists a model's files, and can check them against their digests."""
 
 class Edge0Servicer(metaclass=abc.ABCMeta):
-    """Text generation, with the models, sessions and memory behind it."""
+    """Text generation, scores and embeddings, with the models, sessions and memory behind them."""
 
     @abc.abstractmethod
     def Generate(
@@ -291,6 +339,34 @@ class Edge0Servicer(metaclass=abc.ABCMeta):
         turn ends with `result.error` and then the error's status. ABORTED (busy), UNAVAILABLE and
         UNAUTHENTICATED come with no message before them, so that a retry policy can act on them.
         """
+
+    @abc.abstractmethod
+    def Score(
+        self,
+        request: edge0_client.edge0_pb2.ScoreRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[edge0_client.edge0_pb2.ScoreResponse, collections.abc.Awaitable[edge0_client.edge0_pb2.ScoreResponse]]:
+        """Tells how likely each of some continuations is. They share the prompt's computed state.
+
+        Score, Embed and Rerank take a turn's place, in the queue too. Closing the call stops one, and
+        so does Cancel, after which it answers RUNTIME_ENDED.
+        """
+
+    @abc.abstractmethod
+    def Embed(
+        self,
+        request: edge0_client.edge0_pb2.EmbedRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[edge0_client.edge0_pb2.EmbedResponse, collections.abc.Awaitable[edge0_client.edge0_pb2.EmbedResponse]]:
+        """Turns each text into a vector, with an embedding model."""
+
+    @abc.abstractmethod
+    def Rerank(
+        self,
+        request: edge0_client.edge0_pb2.RerankRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[edge0_client.edge0_pb2.RerankResponse, collections.abc.Awaitable[edge0_client.edge0_pb2.RerankResponse]]:
+        """Tells how well each document answers a query, with a reranking model."""
 
     @abc.abstractmethod
     def CreateCancelToken(
@@ -346,7 +422,9 @@ class Edge0Servicer(metaclass=abc.ABCMeta):
         request: edge0_client.edge0_pb2.LoadModelRequest,
         context: _ServicerContext,
     ) -> typing.Union[edge0_client.edge0_pb2.LoadModelResponse, collections.abc.Awaitable[edge0_client.edge0_pb2.LoadModelResponse]]:
-        """Loads one of Status's `available_models`. No other call loads, and none downloads."""
+        """Loads one of Status's `available_models`. On a server with `--load-on-demand`, so does any call
+        that needs the model. No call downloads.
+        """
 
     @abc.abstractmethod
     def QueryModel(

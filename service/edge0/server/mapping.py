@@ -107,7 +107,7 @@ def _read(field: Any, value: Any) -> object:
 def _write_fields(descriptor: Any, source: object, values: Mapping[str, object]) -> dict[str, Any]:
     return {
         field.name: _write(
-            field, values[field.name] if field.name in values else getattr(source, field.name)
+            field, values[field.name] if field.name in values else getattr(source, field.name, None)
         )
         for field in descriptor.fields
     }
