@@ -25,6 +25,12 @@ struct Choice {
 };
 
 #if defined(__x86_64__)
+// Clang 14 has no name for this feature in __builtin_cpu_supports.
+bool has_f16c() {
+  unsigned eax, ebx, ecx, edx;
+  return __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+}
+
 // Linux lends the tile registers only to a process that has asked for them.
 bool obtain_amx() {
 #if defined(__linux__)
@@ -47,8 +53,8 @@ std::vector<Choice> detect() {
     if (obtain_amx()) found.push_back({&amx, &amx_limits});
     found.push_back({&avx512_vnni, &avx512_vnni_limits});
   }
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-      __builtin_cpu_supports("f16c") && __builtin_cpu_supports("bmi2")) {
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c() &&
+      __builtin_cpu_supports("bmi2")) {
     found.push_back({&avx2, &avx2_limits});
   }
 #elif defined(__aarch64__) && defined(__linux__)
