@@ -1,5 +1,10 @@
 """The readers run on trees of kernel files, written here as Linux writes them."""
 
+import os
+import re
+from pathlib import Path
+from types import SimpleNamespace
+
 import psutil
 import pytest
 
@@ -41,12 +46,12 @@ def v1_limits(group):
 
 
 @pytest.fixture
-def host(tmp_path):
+def host(tmp_path, monkeypatch):
     """64 cores of two threads, and 64 GiB available, nearly all of it page cache."""
-    files = {
-        "proc/meminfo": "MemTotal: 134217728 kB\nMemFree: 1024 kB\nMemAvailable: 67108864 kB",
-        "proc/self/status": "Cpus_allowed_list:\t0-255",
-    }
+    memory = SimpleNamespace(total=128 * GIB, available=64 * GIB, free=1 << 20)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(128)))
+    files = {}
     for cpu in range(128):
         siblings = f"{cpu % 64},{cpu % 64 + 64}"
         files[f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"] = siblings
@@ -85,8 +90,9 @@ def test_without_limits_they_follow_physical_cores_and_available_memory(host, fi
     assert limit.reason
 
 
-def test_threads_follow_the_affinity_and_are_never_zero(host):
-    assert default_threads(host({"proc/self/status": "Cpus_allowed_list:\t0-2,64,70"}))[0] == 4
+def test_threads_follow_the_affinity_and_are_never_zero(host, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 1, 2, 64, 70})
+    assert default_threads(host({}))[0] == 4
     assert default_threads(host(V2 | {"sys/fs/cgroup/pod/cpu.max": "50000 100000"}))[0] == 1
 
 
@@ -121,7 +127,21 @@ def test_a_zone_without_trip_points_gives_a_temperature_and_no_state(host):
     assert thermal.reason
 
 
-def test_what_cannot_be_read_is_absent_with_a_reason(tmp_path):
+def test_a_system_without_linuxs_files_and_affinity_gets_its_defaults(tmp_path, monkeypatch):
+    monkeypatch.delattr(os, "sched_getaffinity")
+    monkeypatch.setattr(psutil, "cpu_count", lambda logical=True: 16 if logical else 8)
+    settings = resolve_runtime(RuntimeOptions(), tmp_path)
+    assert settings.threads == 8
+    available = psutil.virtual_memory().available
+    assert settings.memory_budget_bytes + PROCESS_MARGIN == pytest.approx(available, rel=0.2)
+    resident = resident_memory(tmp_path)
+    assert resident.current_bytes == pytest.approx(resident_memory().current_bytes, rel=0.05)
+    assert resident.peak_bytes is None
+    assert resident.reason
+
+
+def test_what_cannot_be_read_is_absent_with_a_reason(tmp_path, monkeypatch):
+    monkeypatch.setattr(psutil, "PROCFS_PATH", str(tmp_path))
     status = edge0.query_system_status(tmp_path)
     readings = [status.memory_total, status.memory_available, status.app_memory_limit]
     for reading in (
@@ -137,8 +157,9 @@ def test_what_cannot_be_read_is_absent_with_a_reason(tmp_path):
     assert status.current_physical_bytes is None
 
 
-def test_this_machine_reads_as_psutil_reads_it():
-    assert edge0.query_system_status().memory_total.bytes == psutil.virtual_memory().total
+def test_this_machine_reads_as_other_tools_read_it():
+    total = re.search(r"MemTotal:\s+(\d+) kB", Path("/proc/meminfo").read_text())
+    assert edge0.query_system_status().memory_total.bytes == int(total[1]) * 1024
     resident, physical = resident_memory(), physical_memory()
     assert resident.current_bytes == pytest.approx(psutil.Process().memory_info().rss, rel=0.05)
     assert physical.current_bytes > 0

@@ -1,19 +1,25 @@
-"""What Linux tells about the machine and this process.
+"""What the operating system tells about the machine and this process.
 
-A figure that cannot be read is None, and the `reason` beside it says why. `root` is where /proc and
-/sys are found.
+Memory and cores come from psutil, and what only Linux tells from /proc and /sys under `root`.
+A figure that cannot be read is None, and the `reason` beside it says why.
 """
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum, auto
 from pathlib import Path
+from typing import Literal
+
+import psutil
 
 from edge0.engine.host import cgroups
 from edge0.engine.host.cgroups import read
 
 ROOT = Path("/")
+
+_UNREADABLE = (OSError, psutil.Error)
 
 
 class ThermalState(StrEnum):
@@ -67,17 +73,19 @@ class SystemStatus:
 def query_system_status(root: Path = ROOT) -> SystemStatus:
     limit = container_limit(root)
     return SystemStatus(
-        memory_total=meminfo("MemTotal", root),
-        memory_available=meminfo("MemAvailable", root),
+        memory_total=machine_memory("total"),
+        memory_available=machine_memory("available"),
         app_memory_limit=limit,
         current_physical_bytes=None if limit.bytes is None else physical_memory(root).current_bytes,
         thermal=_thermal_status(root),
     )
 
 
-def meminfo(name: str, root: Path) -> MemoryReading:
-    size = _sizes(root / "proc/meminfo").get(name)
-    return MemoryReading(size, f"/proc/meminfo {name}", _unless_read(size))
+def machine_memory(part: Literal["total", "available"]) -> MemoryReading:
+    size = None
+    with suppress(*_UNREADABLE):
+        size = getattr(psutil.virtual_memory(), part)
+    return MemoryReading(size, f"the machine's {part} memory", _unless_read(size))
 
 
 def container_limit(root: Path) -> MemoryReading:
@@ -88,8 +96,13 @@ def container_limit(root: Path) -> MemoryReading:
 
 def resident_memory(root: Path = ROOT) -> ProcessMemory:
     sizes = _sizes(root / "proc/self/status")
-    current, peak = sizes.get("VmRSS"), sizes.get("VmHWM")
-    return ProcessMemory(current, peak, "/proc/self/status VmRSS, VmHWM", _unless_read(peak))
+    if "VmHWM" in sizes:  # psutil has no peak, and the two must come from one reading
+        return ProcessMemory(sizes["VmRSS"], sizes["VmHWM"], "/proc/self/status VmRSS, VmHWM")
+    current = None
+    with suppress(*_UNREADABLE):
+        current = psutil.Process().memory_info().rss
+    reason = _unless_read(current) or "this system reports no peak"
+    return ProcessMemory(current, None, "the process's resident set", reason)
 
 
 def physical_memory(root: Path = ROOT) -> ProcessMemory:
@@ -103,23 +116,19 @@ def physical_memory(root: Path = ROOT) -> ProcessMemory:
 
 def default_threads(root: Path) -> tuple[int, str]:
     """One for each physical core that the process may use in full, and the source of that."""
-    allowed = _allowed_processors(root)
-    topology = "sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
-    cores = {read(root / topology.format(cpu)) or cpu for cpu in allowed}
-    limits = [(len(cores), "physical cores in the CPU affinity")]
+    limits = [_physical_cores(root)]
     if quota := cgroups.cpu_quota(root):
         limits.append((max(int(quota[0]), 1), quota[1]))
     return min(limits, key=lambda limit: limit[0])
 
 
-def _allowed_processors(root: Path) -> list[int]:
-    found = re.search(r"^Cpus_allowed_list:\s*(\S+)", read(root / "proc/self/status"), re.MULTILINE)
-    online = os.cpu_count() or 1
-    spans = [span.split("-") for span in (found[1] if found else f"0-{online - 1}").split(",")]
-    listed = [cpu for span in spans for cpu in range(int(span[0]), int(span[-1]) + 1)]
-    # The list also names processors that could be plugged in, but are not.
-    folder = root / "sys/devices/system/cpu"
-    return [cpu for cpu in listed if (folder / f"cpu{cpu}/topology").is_dir()] or listed[:online]
+def _physical_cores(root: Path) -> tuple[int, str]:
+    if not hasattr(os, "sched_getaffinity"):  # as on macOS
+        return psutil.cpu_count(logical=False) or 1, "physical cores"
+    topology = "sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
+    allowed = os.sched_getaffinity(os.getpid())
+    cores = {read(root / topology.format(cpu)) or cpu for cpu in allowed}
+    return len(cores), "physical cores in the CPU affinity"
 
 
 def _sizes(path: Path) -> dict[str, int]:

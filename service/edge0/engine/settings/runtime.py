@@ -101,7 +101,7 @@ def _room(device: native.Device, root: Path) -> tuple[int, str]:
     if device.dedicated:
         rooms = [(device.memory()[0], f"free memory of {device.name}")]
     else:
-        readings = machine.container_limit(root), machine.meminfo("MemAvailable", root)
+        readings = machine.container_limit(root), machine.machine_memory("available")
         rooms = [(each.bytes, each.source) for each in readings if each.bytes is not None]
     if not rooms:
         raise InvalidArgumentError(
