@@ -5,6 +5,7 @@ from edge0.text.messages import (
     ChatInput,
     OutputEvent,
     OutputKind,
+    RawPrompt,
     Role,
     TextMessage,
     TokenLogprob,
@@ -13,6 +14,7 @@ from edge0.text.messages import (
     ToolChoice,
     ToolChoiceMode,
 )
+from edge0.text.passages import Passage, Passages
 from edge0.text.prompt import Prompt
 from edge0.text.reply import Reply
 from edge0.text.rules import OutputRules
@@ -24,7 +26,10 @@ __all__ = [
     "OutputEvent",
     "OutputKind",
     "OutputRules",
+    "Passage",
+    "Passages",
     "Prompt",
+    "RawPrompt",
     "Reply",
     "Role",
     "TextMessage",

@@ -20,6 +20,7 @@ def input_length(chat_input: ChatInput) -> int:
 
 
 def _texts(chat_input: ChatInput) -> Iterator[str]:
+    yield chat_input.template_variables_json
     for message in chat_input.messages:
         yield from (message.content, message.reasoning_content, message.tool_call_id)
         for call in message.tool_calls:

@@ -2,7 +2,7 @@
 
 from edge0.errors import InvalidArgumentError
 from edge0.text.json_text import count_parts
-from edge0.text.messages import ChatInput, Role, TextMessage
+from edge0.text.messages import ChatInput, RawPrompt, Role, TextMessage
 from edge0.text.rules import check_limit
 from edge0.text.tools import MAX_TOOLS, check_name
 
@@ -26,6 +26,23 @@ def check_input(chat_input: ChatInput) -> None:
     check_limit(len(chat_input.tools), MAX_TOOLS, "tools", "input.tools")
     characters = sum(len(tool.parameters_json) for tool in chat_input.tools)
     check_limit(characters, MAX_TOOL_CHARACTERS, "characters of parameters", "input.tools")
+    last = messages[-1]
+    if chat_input.continue_final_message and (last.role != Role.ASSISTANT or last.tool_calls):
+        raise InvalidArgumentError(
+            "to be continued, the last message must be the assistant's, with no tool calls",
+            "input.continue_final_message",
+        )
+
+
+def check_raw_prompt(prompt: RawPrompt, vocabulary_size: int) -> None:
+    if prompt.text and prompt.tokens:
+        raise InvalidArgumentError("give only one of prompt.text and prompt.tokens", "prompt")
+    for index, token in enumerate(prompt.tokens):
+        if type(token) is not int or not 0 <= token < vocabulary_size:
+            raise InvalidArgumentError(
+                f"prompt.tokens[{index}] must be a token id from 0 to {vocabulary_size - 1}",
+                "prompt.tokens",
+            )
 
 
 def _check_message(message: TextMessage, field: str) -> None:

@@ -56,12 +56,23 @@ class ChatInput:
     tools: Sequence[Tool] = ()
     tool_choice: ToolChoice = ToolChoice()
     parallel_tool_calls: bool | None = None  # None: allowed
+    continue_final_message: bool = False  # the model goes on with it, and begins no new one
+    template_variables_json: str = ""  # an object
 
     def __post_init__(self) -> None:
         if not all(isinstance(message, TextMessage) for message in self.messages):
             raise InvalidArgumentError(
                 "the input must be a list such as [TextMessage(Role.USER, text)]", "input.messages"
             )
+
+
+@dataclass(frozen=True, slots=True)
+class RawPrompt:
+    """Text or tokens for the model to go on from, with no template."""
+
+    text: str = ""
+    parse_special: bool = False  # control tokens in the text are read as such
+    tokens: Sequence[int] = ()
 
 
 class OutputKind(StrEnum):

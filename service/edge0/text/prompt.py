@@ -13,3 +13,4 @@ class Prompt:
     branch_points: list[int]  # positions from which later turns are likely to differ
     thinking: Thinking
     toolset: Toolset
+    ends_within_text: bool = False  # so a space at the start of the output is part of that text

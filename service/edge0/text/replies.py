@@ -45,6 +45,7 @@ class Replies:
         if compiler or rules.thinking_budget is not None:
             budget = rules.thinking_budget
             constraint = Constraint(self._tokenizer, parser, thinking, budget, compiler, whole_turn)
+        keeps_first_space = whole_turn or prompt.ends_within_text
         return Reply(
             self._tokenizer,
             parser,
@@ -53,6 +54,7 @@ class Replies:
             answer_schema=answer_schema,
             needs_call=toolset.required,
             hidden_tokens=self._hidden_tokens,
+            drops_first_space=self._tokenizer.adds_space and not keeps_first_space,
         )
 
     def _check(self, schema: Schema) -> None:

@@ -23,6 +23,7 @@ class Reply:
         answer_schema: Schema | None,
         needs_call: bool,
         hidden_tokens: Collection[int],
+        drops_first_space: bool,
     ) -> None:
         self.constrained = constrained  # only an end token can follow the finished answer
         self._answer_schema = answer_schema
@@ -31,7 +32,7 @@ class Reply:
         self._parser = parser
         self._constraint = constraint
         self._hidden_tokens = hidden_tokens
-        self._has_text = False
+        self._drops_space = drops_first_space
         self._last_events: list[OutputEvent] = []
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
@@ -57,9 +58,8 @@ class Reply:
         events = []
         if token not in self._hidden_tokens:
             piece = self._tokenizer.token_bytes(token)
-            if not self._has_text and self._tokenizer.adds_space and not self.constrained:
-                piece = piece.removeprefix(b" ")
-            self._has_text = True
+            if self._drops_space:
+                piece, self._drops_space = piece.removeprefix(b" "), False
             events = self._parser.feed(self._decoder.decode(piece))
         if self._constraint and not self.done:
             self._constraint.accept(token)

@@ -267,3 +267,4 @@ class _Environment(ImmutableSandboxedEnvironment):
 
 
 _ENVIRONMENT = _Environment()
+GLOBAL_NAMES = frozenset(_ENVIRONMENT.globals)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from datetime import date
 from functools import cached_property
 from typing import Any
 
@@ -10,13 +9,21 @@ from edge0.errors import AssetInvalidError, InvalidArgumentError, UnsupportedErr
 from edge0.text import sandbox
 from edge0.text.formats import recognise
 from edge0.text.json_text import parse_json, parse_object
-from edge0.text.messages import Role, TextMessage, ToolCall
+from edge0.text.messages import ChatInput, Role, TextMessage, ToolCall
 from edge0.text.past_replies import call_writer, reasoning_block
+from edge0.text.template_variables import (
+    DEFAULTS,
+    TemplateSettings,
+    callers_variables,
+    own_variables,
+)
 from edge0.text.tokenizer import Tokenizer
 from edge0.text.tool_results import in_call_order, one_call_a_message
 from edge0.text.tools import Toolset
 
 Message = dict[str, Any]
+
+_CUT = "<edge0:cut>"  # in callers' text, a mark would follow the bracket
 
 
 class ChatTemplate:
@@ -40,19 +47,23 @@ class ChatTemplate:
         self._handles_reasoning = bool(re.search(r"reasoning_content|split\(.</think>", source))
         self._write_calls = call_writer(source, self.call_format)
 
-    def render(
-        self, messages: Sequence[TextMessage], toolset: Toolset, thinking: bool, today: date
-    ) -> str:
+    def render(self, chat_input: ChatInput, toolset: Toolset, settings: TemplateSettings) -> str:
+        messages = chat_input.messages
         self._check_calls(messages)
         ordered = in_call_order(messages)
         if self._takes_single_calls:
             ordered = list(one_call_a_message(ordered))
-        entries = [self._entry(message, thinking) for message in ordered]
+        entries = [self._entry(message, settings.thinking) for message in ordered]
         if toolset.shown and messages[0].role == Role.SYSTEM:
             entries[0]["content"] += self._dropped_instruction
-        markup = self._render(entries, self._escape(toolset.definitions), thinking, today)
-        tokenizer = self._tokenizer
-        start = tokenizer.named_tokens.get("bos_token", "") if tokenizer.adds_bos else ""
+        variables = self._escape(callers_variables(chat_input, settings), owned=True)
+        variables |= own_variables(entries, self._escape(toolset.definitions), settings)
+        if chat_input.continue_final_message:
+            entries[-1]["content"] += f"{_CUT} "
+            markup = _before_cut(self._render(variables | {"add_generation_prompt": False}))
+        else:
+            markup = self._render(variables)
+        start = self._tokenizer.start
         return markup if markup.startswith(start) else start + markup
 
     def _check_calls(self, messages: Sequence[TextMessage]) -> None:
@@ -64,17 +75,9 @@ class ChatTemplate:
                     raise no_tools(field)
                 parse_object(call.arguments_json or "{}", f"{field}.arguments_json")
 
-    def _render(self, messages: list[Message], tools: object, thinking: bool, today: date) -> str:
-        variables = {
-            "messages": messages,
-            "tools": tools or None,
-            "documents": None,
-            "add_generation_prompt": True,
-            "enable_thinking": thinking,
-            "strftime_now": lambda pattern: today.strftime(pattern[:64]),
-        }
+    def _render(self, variables: dict[str, object]) -> str:
         try:
-            return self._template.render(variables | self._tokenizer.named_tokens)
+            return self._template.render(DEFAULTS | variables | self._tokenizer.named_tokens)
         except Exception as error:  # a template is a program, and can fail in any way
             reason = " ".join(self._tokenizer.unescape(str(error)[:300]).split())
             raise InvalidArgumentError(
@@ -114,9 +117,9 @@ class ChatTemplate:
             "parameters": {"type": "object", "properties": {}},
         }
         tools = [{"type": "function", "function": function}]
-        if opener in self._render([system, user], tools, False, date.min):
+        if opener in self._render(own_variables([system, user], tools, TemplateSettings())):
             return ""
-        default = self._render([user], tools, False, date.min)
+        default = self._render(own_variables([user], tools, TemplateSettings()))
         sentences = re.split(r"(?<=\.) |\n", default)
         return "".join(f" {sentence}" for sentence in sentences if opener in sentence)
 
@@ -132,6 +135,17 @@ class ChatTemplate:
         if owned:
             value.clear()
         return escaped
+
+
+def _before_cut(markup: str) -> str:
+    """A template that trims messages has taken the space after the cut, and so would any before."""
+    before, cut, after = markup.rpartition(_CUT)
+    if not cut:
+        raise UnsupportedError(
+            "this model's chat template does not print the last message, so it cannot be continued",
+            "input.continue_final_message",
+        )
+    return before if after.startswith(" ") else before.rstrip()
 
 
 def no_tools(field: str) -> UnsupportedError:

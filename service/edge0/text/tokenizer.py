@@ -7,21 +7,16 @@ it. The pipeline drops the marks after it has looked for control tokens.
 
 import re
 from array import array
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, Self
 
 from tokenizers import decoders
 
 from edge0 import native
-from edge0.errors import (
-    AssetInvalidError,
-    CapacityExceededError,
-    Edge0Error,
-    InvalidArgumentError,
-)
+from edge0.errors import CapacityExceededError, Edge0Error, InvalidArgumentError
 from edge0.text.turn_end import find_turn_end
-from edge0.text.vocabulary import SPACE_SYMBOL, read_vocabulary
+from edge0.text.vocabulary import SPACE_SYMBOL, read_vocabulary, reporting_damage
 from edge0.text.window_cache import WindowCache
 from edge0.text.words import MARK, WordSplitter
 
@@ -39,7 +34,7 @@ _WINDOW = re.compile(
 _LONGEST_CACHED = 4096
 COUNTED_EXACTLY = 1 << 18  # characters; a longer input is refused on an estimate
 _MOST_SHRINKAGE = 2  # templates trim text, and write JSON without its indentation
-_MOST_TOKENS = 1 << 20  # where no context bounds them; their list is outside the ledger
+MOST_TOKENS = 1 << 20  # where no context bounds them; their list is outside the ledger
 MOST_MARKUP_BYTES = 6 << 20  # as Python holds it; a template makes about five copies
 _TOKEN_BYTES = 4
 _BEYOND_16_BITS = re.compile("[\U00010000-\U0010ffff]")
@@ -60,17 +55,12 @@ class Tokenizer:
     """Safe to use from several threads."""
 
     @classmethod
-    def from_metadata(cls, metadata: Mapping[str, object]) -> Self:
-        try:
-            return cls(metadata)
-        except (Edge0Error, KeyboardInterrupt, SystemExit):
-            raise
-        except KeyError as error:
-            raise AssetInvalidError(f"the tokenizer lacks {error}") from error
-        except BaseException as error:  # the library's panics are not Exceptions
-            raise AssetInvalidError(f"the tokenizer is damaged: {error!s:.200}") from error
+    def from_metadata(cls, metadata: Mapping[str, object], template: str | None = None) -> Self:
+        """A `template` replaces the file's own in saying which token ends a turn."""
+        with reporting_damage():
+            return cls(metadata, template or metadata.get("tokenizer.chat_template"))
 
-    def __init__(self, metadata: Mapping[str, Any]) -> None:
+    def __init__(self, metadata: Mapping[str, Any], template: object) -> None:
         vocabulary = read_vocabulary(metadata)
         self._model, self._added = vocabulary.model, vocabulary.added
         self._pieces = self._model.pieces
@@ -78,7 +68,8 @@ class Tokenizer:
         self._byte_level = isinstance(vocabulary.pipeline.decoder, decoders.ByteLevel)
         self.size: int = max(self._piece_count, max(self._added, default=0) + 1)
         pipeline_bytes = _PIPELINE_BYTES + len(self._added) * _ADDED_BYTES
-        self.memory_bytes = self._model.memory_bytes + pipeline_bytes + self.size * _INDEX_BYTES
+        self.table_bytes = self._model.memory_bytes + pipeline_bytes
+        self.memory_bytes = self.table_bytes + self.size * _INDEX_BYTES
 
         # Special tokens are no part of an answer. Tags such as <think> are control tokens too.
         self.special_tokens = frozenset(id_ for id_, added in self._added.items() if added.special)
@@ -100,7 +91,8 @@ class Tokenizer:
             if token is not None
         }
         self.adds_bos = bool(metadata.get("tokenizer.ggml.add_bos_token"))
-        self.end_tokens = self._find_end_tokens(metadata)
+        self.start = self.named_tokens.get("bos_token", "") if self.adds_bos else ""  # as markup
+        self.end_tokens = self._find_end_tokens(metadata, template)
 
     def escape(self, text: str) -> str:
         """Markup that reads as `text` and holds no control token."""
@@ -113,37 +105,53 @@ class Tokenizer:
             markup = markup.replace(opener + MARK, opener)
         return markup
 
-    def encode(self, text: str, parse_special: bool = False) -> list[int]:
-        if len(text) > _MOST_TOKENS:
-            self.refuse_far_too_long([text], None)
+    def to_markup(self, text: str, parse_special: bool, capacity: int | None = None) -> str:
+        """Refuses text that is far too long before it is copied."""
+        if len(text) > MOST_TOKENS:
+            self.refuse_far_too_long([text], capacity)
         if not parse_special:
-            return self.encode_markup(self.escape(text))
+            return self.escape(text)
         for opener in self._openers:  # keeps the marks that the text itself holds
             text = text.replace(opener + MARK, opener + MARK * 2)
-        return self.encode_markup(text)
+        return text
 
-    def encode_markup(self, markup: str, capacity: int | None = None) -> list[int]:
-        """Refuses more than `capacity` tokens, without reading all of a huge input."""
+    def encode(self, text: str, parse_special: bool = False) -> list[int]:
+        return self.encode_markup(self.to_markup(text, parse_special))
+
+    def encode_markup(
+        self, markup: str, capacity: int | None = None, preceding: int = 0, continues: bool = False
+    ) -> list[int]:
+        """Refuses more than `capacity` tokens, without reading all of a huge input.
+
+        That counts the `preceding` ones too. `continues` says that text comes before the markup.
+        """
         tokens = array("I")
         for window in _WINDOW.finditer(markup):
-            tokens.frombytes(self._encode_cached(window[0], continues=window.start() > 0))
-            if len(tokens) > (_MOST_TOKENS if capacity is None else capacity):
+            tokens.frombytes(self._encode_cached(window[0], continues or window.start() > 0))
+            if preceding + len(tokens) > (MOST_TOKENS if capacity is None else capacity):
                 if window.end() == len(markup):
-                    raise _too_long(str(len(tokens)), capacity)
+                    raise too_long(str(preceding + len(tokens)), capacity)
                 if len(markup) > COUNTED_EXACTLY:
-                    raise _too_long(f"about {len(tokens) * len(markup) // window.end()}", capacity)
+                    estimate = preceding + len(tokens) * len(markup) // window.end()
+                    raise too_long(f"about {estimate}", capacity)
         return native.token_list(tokens)
+
+    def encode_in_parts(self, text: str) -> Iterator[tuple[Sequence[int], int]]:
+        """The tokens of each part of plain text, and where that part ends."""
+        for window in _WINDOW.finditer(text):
+            tokens = self._encode(self.escape(window[0]), continues=window.start() > 0)
+            yield array("I", tokens), window.end()
 
     def refuse_far_too_long(self, texts: Sequence[str], capacity: int | None) -> None:
         """Refuses texts that no template could fit into `capacity`, and copies none of them."""
-        most = _MOST_TOKENS if capacity is None else capacity * _MOST_SHRINKAGE
+        most = MOST_TOKENS if capacity is None else capacity * _MOST_SHRINKAGE
         length = sum(map(len, texts))
         count = read = 0
         for window in chain.from_iterable(map(_WINDOW.finditer, texts)):
             count += len(self._encode(self.escape(window[0]), window.start() > 0)) // _TOKEN_BYTES
             read += len(window[0])
             if count > most:
-                raise _too_long(f"about {count * length // read}", capacity)
+                raise too_long(f"about {count * length // read}", capacity)
         self._refuse_too_large(texts)
 
     def _refuse_too_large(self, texts: Sequence[str]) -> None:
@@ -185,7 +193,7 @@ class Tokenizer:
     def _encode_cached(self, markup: str, continues: bool) -> bytes:
         if len(markup) > _LONGEST_CACHED:
             return self._encode(markup, continues)
-        key = _utf8(markup), continues, self._cache_owner
+        key = to_utf8(markup), continues, self._cache_owner
         tokens = _CACHE.get(key)
         if tokens is None:
             tokens = self._encode(markup, continues)
@@ -194,29 +202,28 @@ class Tokenizer:
 
     def _encode(self, markup: str, continues: bool) -> bytes:
         """The tokens, as uint32."""
-        _utf8(markup)
+        to_utf8(markup)
         return b"".join(map(self._model.encode, self._splitter.split(markup, continues)))
 
     def _named_token(self, metadata: Mapping[str, Any], name: str) -> int | None:
         token: int | None = metadata.get(f"tokenizer.ggml.{name}_token_id")
         return token if isinstance(token, int) and 0 <= token < self.size else None
 
-    def _find_end_tokens(self, metadata: Mapping[str, Any]) -> frozenset[int]:
+    def _find_end_tokens(self, metadata: Mapping[str, Any], template: object) -> frozenset[int]:
         listed = metadata.get("edge0.end_token_ids") or (
             token for token, piece in self.control_tokens.items() if piece in _END_PIECES
         )
         named = (self._named_token(metadata, name) for name in ("eos", "eot", "eom"))
         ids = (token for token in chain(listed, named) if isinstance(token, int))
         ends = frozenset(token for token in ids if 0 <= token < self.size)
-        template = metadata.get("tokenizer.chat_template")
         turn_end = find_turn_end(template, self.named_tokens, self.control_tokens, ends)
         return ends if turn_end is None else ends | {turn_end}
 
 
-def _too_long(count: str, capacity: int | None) -> Edge0Error:
+def too_long(count: str, capacity: int | None) -> Edge0Error:
     if capacity is None:
         return InvalidArgumentError(
-            f"the text has more than {_MOST_TOKENS} tokens; send it in parts"
+            f"the text has more than {MOST_TOKENS} tokens; send it in parts"
         )
     return CapacityExceededError(
         f"the input has {count} tokens but the context holds {capacity}; "
@@ -225,7 +232,7 @@ def _too_long(count: str, capacity: int | None) -> Edge0Error:
     )
 
 
-def _utf8(markup: str) -> bytes:
+def to_utf8(markup: str) -> bytes:
     try:
         return markup.encode()
     except UnicodeEncodeError:

@@ -64,6 +64,9 @@ class Toolset:
         raise _bad_choice("asks for a tool that is not in input.tools")
 
 
+NO_TOOLS = Toolset({}, (), required=False, several=False)
+
+
 def check_name(name: str, field: str) -> None:
     if not _NAME.fullmatch(name):
         raise InvalidArgumentError(f"{field} must be 1 to 128 letters, digits or _.:/-", field)

@@ -1,7 +1,8 @@
 """Reads a tokenizer from a GGUF file's metadata: a `tokenizers` pipeline, and native tables."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
@@ -10,7 +11,7 @@ import tokenizers
 from tokenizers import AddedToken, Regex, decoders, models, normalizers, pre_tokenizers
 
 from edge0 import native
-from edge0.errors import IncompatibleError
+from edge0.errors import AssetInvalidError, Edge0Error, IncompatibleError
 
 SPACE_SYMBOL = "▁"  # SentencePiece's spelling of a space
 
@@ -76,10 +77,29 @@ class Vocabulary:
     doubles_first_space: bool = False
 
 
+@contextmanager
+def reporting_damage() -> Iterator[None]:
+    """Around the reading of a tokenizer, whose file may hold anything."""
+    try:
+        yield
+    except (Edge0Error, KeyboardInterrupt, SystemExit):
+        raise
+    except KeyError as error:
+        raise AssetInvalidError(f"the tokenizer lacks {error}") from error
+    except BaseException as error:  # the library's panics are not Exceptions
+        raise AssetInvalidError(f"the tokenizer is damaged: {error!s:.200}") from error
+
+
+def embedded_document(metadata: Mapping[str, Any]) -> bytes:
+    """The published tokenizer.json; empty if the file has none."""
+    document = metadata.get("tokenizer.huggingface.json", b"")
+    return document.encode() if isinstance(document, str) else document
+
+
 def read_vocabulary(metadata: Mapping[str, Any]) -> Vocabulary:
     """Large values may come packed: text as UTF-8, and lists of it as `native.Strings`."""
-    if embedded := metadata.get("tokenizer.huggingface.json"):
-        return _published(embedded.encode() if isinstance(embedded, str) else embedded)
+    if document := embedded_document(metadata):
+        return _published(document)
 
     kind = metadata["tokenizer.ggml.model"]
     if kind not in ("gpt2", "llama"):
