@@ -6,6 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from gguf import GGUFReader, TokenType, dequantize
+from tokenizers import Tokenizer
 
 from edge0.assets import open_assets
 from edge0.assets.conversion import convert
@@ -49,16 +50,66 @@ def test_memory_stays_below_the_largest_tensor(checkpoint):
     assert peak < wide.nbytes
 
 
-def test_the_multimodal_layout_gives_the_text_model(tiny_model, tmp_path):
-    checkpoint = tiny_models.checkpoint("qwen35moe", tmp_path / "checkpoint")
-    config = {"model_type": "qwen3_5_moe", "text_config": tiny_models.CONFIGS["qwen35moe"]}
+@pytest.mark.parametrize(
+    ("family", "wrapper", "prefix", "towers"),
+    [
+        ("qwen35moe_mtp", "qwen3_5_moe", "model.language_model.", ["model.visual"]),
+        ("gemma3", "gemma3", "language_model.model.", ["vision_tower", "multi_modal_projector"]),
+        ("gemma4_small", "gemma4", "model.language_model.", ["model.audio_tower"]),
+        ("gemma4_moe", "gemma4", "model.language_model.", ["model.embed_vision"]),
+        ("ministral3", "mistral3", "language_model.model.", ["vision_tower"]),
+    ],
+)
+def test_a_multimodal_checkpoint_gives_its_text_model(
+    tiny_model, tmp_path, family, wrapper, prefix, towers
+):
+    checkpoint = tiny_models.checkpoint(family, tmp_path / "checkpoint")
+    config = {"model_type": wrapper, "text_config": tiny_models.CONFIGS[family]}
     (checkpoint / "config.json").write_text(json.dumps(config))
-    others = dict.fromkeys(["model.visual.merger.weight", "mtp.fc.weight"], np.ones(4, np.float32))
-    edit_tensors(
-        checkpoint,
-        lambda t: others | {n.replace("model.", "model.language_model."): t[n] for n in t},
+    others = {f"{tower}.layers.0.norm.weight": np.ones(4, np.float32) for tower in towers}
+    edit_tensors(checkpoint, lambda t: others | {n.replace("model.", prefix): t[n] for n in t})
+    assert converted(checkpoint).read_bytes() == tiny_model(family).read_bytes()
+
+
+@pytest.mark.parametrize("quantize", ["F32", "Q4_K_M"])
+def test_mxfp4_experts_keep_their_type_and_values(tiny_model, quantize):
+    exact = {tensor.name: tensor.data for tensor in GGUFReader(tiny_model("gpt_oss")).tensors}
+    tensors = GGUFReader(tiny_model("gpt_oss_mxfp4", quantize)).tensors
+    experts = [tensor for tensor in tensors if "_exps." in tensor.name]
+    assert {(t.name.split(".")[-1], t.tensor_type.name) for t in experts} == {
+        ("weight", "MXFP4"),
+        ("bias", "F32"),
+    }
+    for tensor in experts:
+        np.testing.assert_array_equal(
+            dequantize(tensor.data, tensor.tensor_type), exact[tensor.name]
+        )
+
+
+def test_gemma4_as_newer_transformers_saves_it(tiny_model, tmp_path):
+    checkpoint = tiny_models.checkpoint("gemma4", tmp_path / "checkpoint")
+    edit_json(
+        checkpoint / "config.json",
+        global_head_dim=None,
+        num_global_key_value_heads=None,
+        per_layer_config={"2": {"head_dim": 64, "num_key_value_heads": 1}},
     )
-    assert converted(checkpoint).read_bytes() == tiny_model("qwen35moe").read_bytes()
+    assert converted(checkpoint).read_bytes() == tiny_model("gemma4").read_bytes()
+
+
+def test_an_image_token_beyond_the_embedding_is_left_out(tiny_model, tmp_path):
+    """As in the published Gemma 3 1B."""
+    checkpoint = tiny_models.checkpoint("gemma3", tmp_path / "checkpoint")
+    tokenizer = Tokenizer.from_file(str(checkpoint / "tokenizer.json"))
+    tokenizer.add_special_tokens(["<image_soft_token>"])
+    tokenizer.save(str(checkpoint / "tokenizer.json"))
+    assert converted(checkpoint).read_bytes() == tiny_model("gemma3").read_bytes()
+
+
+def test_prediction_layers_that_only_the_configuration_has_are_passed_over(tiny_model, tmp_path):
+    checkpoint = tiny_models.checkpoint("qwen35_mtp", tmp_path / "checkpoint")
+    edit_tensors(checkpoint, lambda t: {name: t[name] for name in t if not name.startswith("mtp.")})
+    assert converted(checkpoint).read_bytes() == tiny_model("qwen35").read_bytes()
 
 
 def test_documents_as_windows_saves_them(checkpoint, tiny_model):
@@ -101,8 +152,8 @@ def test_a_sentencepiece_tokenizer(checkpoint):
     ("family", "change", "named"),
     [
         ("llama", {"model_type": "gemma2"}, "gemma2"),
-        ("llama", {"rope_scaling": {"type": "yarn", "factor": 4.0}}, "yarn"),
-        ("llama", {"rope_parameters": {"rope_type": "longrope"}}, "longrope"),
+        ("llama", {"rope_scaling": {"type": "dynamic", "factor": 4.0}}, "dynamic"),
+        ("llama", {"is_causal": False}, "is_causal"),
         ("llama", {"hidden_act": "gelu"}, "hidden_act = gelu"),
         ("llama", {"mlp_bias": True}, "mlp_bias"),
         ("llama", {"quantization_config": {"quant_method": "awq"}}, "quantization_config"),
@@ -111,6 +162,17 @@ def test_a_sentencepiece_tokenizer(checkpoint):
         ("smollm3", {"no_rope_layers": [0, 1, 1, 1]}, "no_rope_layers"),
         ("qwen3moe", {"norm_topk_prob": False}, "norm_topk_prob"),
         ("qwen3moe", {"mlp_only_layers": [0]}, "mlp_only_layers"),
+        ("gemma3", {"attn_logit_softcapping": 50.0}, "attn_logit_softcapping"),
+        ("gemma3", {"hidden_activation": "gelu"}, "gelu"),
+        ("gemma3", {"use_bidirectional_attention": True}, "use_bidirectional_attention"),
+        ("gemma4", {"layer_types": ["chunked_attention"] * 3}, "chunked_attention"),
+        ("gemma4", {"per_layer_config": {"0": {"head_dim": 16}}}, "per_layer_config"),
+        ("gpt_oss", {"swiglu_limit": 10.0}, "swiglu_limit"),
+        ("ministral3", {"quantization_config": {"quant_method": "fp8"}}, "fp8"),
+        ("lfm2", {"conv_bias": True}, "conv_bias"),
+        ("granitehybrid", {"time_step_limit": [0.0, 0.1]}, "time_step_limit"),
+        ("glm4_moe_lite", {"rope_interleave": False}, "rope_interleave"),
+        ("bailing_hybrid", {"kda_safe_gate": False}, "kda_safe_gate"),
     ],
 )
 def test_a_feature_that_we_lack_is_named(tmp_path, family, change, named):

@@ -104,7 +104,7 @@ def test_a_damaged_download_is_not_kept(hub, cache):
 
 @pytest.mark.parametrize(
     ("change", "named"),
-    [({"model_type": "gpt2"}, "gpt2"), ({"rope_scaling": {"rope_type": "yarn"}}, "yarn")],
+    [({"model_type": "gpt2"}, "gpt2"), ({"rope_scaling": {"rope_type": "dynamic"}}, "dynamic")],
 )
 def test_an_incompatible_model_is_refused_before_its_weights(hub, checkpoint, cache, change, named):
     edit_json(checkpoint / "config.json", **change)

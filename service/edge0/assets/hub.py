@@ -72,7 +72,7 @@ def _fetch_gguf(repository: Repository, parts: list[str], folder: Path) -> Path:
 
 def _fetch_checkpoint(repository: Repository) -> Path:
     folder = repository.get(checkpoint.CONFIG).parent
-    families.describe(folder)  # refuses what we cannot run, before the gigabytes come
+    families.family_of(folder).parameters()  # refuses what we cannot run, before the gigabytes come
     for filename in checkpoint.DOCUMENTS:
         if filename in repository.filenames:
             repository.get(filename)

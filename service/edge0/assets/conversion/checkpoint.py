@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,6 +15,9 @@ from edge0.assets.documents import read_object
 from edge0.errors import AssetInvalidError, IncompatibleError
 
 Values = NDArray[np.float32]
+Bytes = NDArray[np.uint8]
+Index = slice | tuple[slice, ...]
+Parameters = dict[str, Any]  # GGUF keys, without the architecture's prefix
 
 CONFIG = "config.json"
 GENERATION_CONFIG = "generation_config.json"
@@ -29,7 +32,10 @@ MAX_COUNT = 1 << 26  # well above the longest contexts, which are the largest co
 
 @dataclass(frozen=True)
 class Config:
-    """config.json, with a multimodal model's text settings and the rope's brought to the top."""
+    """config.json, with a multimodal model's text settings and the rope's brought to the top.
+
+    Where each kind of layer has a rope of its own, that is the rope of full attention.
+    """
 
     path: Path
     values: Mapping[str, Any]
@@ -37,7 +43,7 @@ class Config:
     @classmethod
     def read(cls, folder: Path) -> Self:
         values = read_object(folder / CONFIG)
-        for section in ("text_config", "rope_scaling", "rope_parameters"):
+        for section in ("text_config", "rope_scaling", "rope_parameters", "full_attention"):
             if isinstance(values.get(section), dict):
                 values |= values[section]
         return cls(folder / CONFIG, values)
@@ -46,11 +52,14 @@ class Config:
         value = self.values.get(key)
         return default if value is None else value
 
-    def count(self, key: str, default: int | None = None) -> int:
+    def section(self, key: str) -> "Config":
+        return Config(self.path, dict(self.get(key, {})))
+
+    def count(self, key: str, default: int | None = None, *, least: int = 1) -> int:
         value = self.get(key, default)
-        if type(value) is not int or not 0 < value <= MAX_COUNT:
+        if type(value) is not int or not least <= value <= MAX_COUNT:
             raise AssetInvalidError(
-                f"{self.path}: '{key}' must be an integer from 1 to {MAX_COUNT}"
+                f"{self.path}: '{key}' must be an integer from {least} to {MAX_COUNT}"
             )
         return value
 
@@ -66,6 +75,15 @@ class Config:
             raise AssetInvalidError(f"{self.path}: '{key}' must be a list of {kind.__name__}")
         return values
 
+    def layer_types(self, *known: str, key: str = "layer_types") -> list[str]:
+        """One of the `known` kinds for each layer, or nothing if the key is left out."""
+        kinds = self.items(key, str)
+        if unknown := set(kinds) - set(known):
+            raise self.unsupported(f"{key} = {min(unknown)[:60]}")
+        if kinds and len(kinds) != self.count("num_hidden_layers"):
+            raise AssetInvalidError(f"{self.path}: '{key}' does not fit 'num_hidden_layers'")
+        return kinds
+
     def require(self, key: str, *supported: object) -> None:
         """Refuses a feature that we do not implement. Leaving the key out is always fine."""
         if self.get(key, supported[0]) not in supported:
@@ -80,14 +98,26 @@ class StoredTensor:
     path: Path
     name: str
     shape: tuple[int, ...]
+    dtype: str  # as safetensors names it
+    siblings: Mapping[str, "StoredTensor"] = field(repr=False, compare=False)
 
-    def read(self, index: slice | tuple[slice, ...] = slice(None)) -> Values:
-        # Opening for each read unmaps the pages again, so that memory stays bounded.
-        with _open(self.path) as file:
-            values: Values = file.get_slice(self.name)[index].astype(np.float32)
+    def read(self, index: Index = slice(None)) -> Values:
+        values: Values = self._read(index, "BF16", "F16", "F32").astype(np.float32)
         if not np.isfinite(values).all():
             raise AssetInvalidError(f"{self.path}: {self.name} has values that are not finite")
         return values
+
+    def read_bytes(self, index: Index) -> Bytes:
+        return self._read(index, "U8")
+
+    def _read(self, index: Index, *dtypes: str) -> NDArray[Any]:
+        if self.dtype not in dtypes:
+            raise IncompatibleError(
+                f"{self.path}: {self.name} is stored as {self.dtype}; use an unquantized checkpoint"
+            )
+        # Opening for each read unmaps the pages again, so that memory stays bounded.
+        with _open(self.path) as file:
+            return np.asarray(file.get_slice(self.name)[index])
 
 
 def read_optional(path: Path) -> dict[str, Any]:
@@ -104,16 +134,15 @@ def shard_names(folder: Path) -> list[str]:
     return sorted(set(places.values()))
 
 
-def stored_tensors(folder: Path) -> Iterator[StoredTensor]:
+def stored_tensors(folder: Path) -> Mapping[str, StoredTensor]:
+    tensors: dict[str, StoredTensor] = {}
     for path in (folder / name for name in shard_names(folder)):
         with _open(path) as file:
             views = {name: file.get_slice(name) for name in file.offset_keys()}
         for name, view in views.items():
-            if view.get_dtype() not in ("BF16", "F16", "F32"):
-                raise IncompatibleError(
-                    f"{path}: {name} is stored as {view.get_dtype()}; use an unquantized checkpoint"
-                )
-            yield StoredTensor(path, name, tuple(view.get_shape()))
+            shape = tuple(view.get_shape())
+            tensors[name] = StoredTensor(path, name, shape, view.get_dtype(), tensors)
+    return tensors
 
 
 @contextmanager

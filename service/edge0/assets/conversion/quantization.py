@@ -1,11 +1,12 @@
 """The GGML type of each tensor: the mix that llama.cpp's quantizer picks for the same name."""
 
+import math
+
 import numpy as np
 from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
 
 from edge0 import native
-from edge0.assets.conversion.checkpoint import Values
-from edge0.assets.conversion.families import Parameters
+from edge0.assets.conversion.checkpoint import Bytes, Parameters, Values
 from edge0.assets.conversion.weights import Weight
 from edge0.errors import InvalidArgumentError
 
@@ -20,7 +21,15 @@ _MAIN_TYPES = {
 }
 # For rows that are not a whole number of 256-value blocks.
 _FALLBACKS = {Type.Q4_K: Type.Q5_0, Type.Q5_K: Type.Q5_1, Type.Q6_K: Type.Q8_0}
-_SMALL_AND_SENSITIVE = ("ffn_gate_inp", "ffn_gate_inp_shexp", "ssm_conv1d")
+# Routers, convolutions and the tables of an encoder's positions, by how their names begin.
+_SMALL_AND_SENSITIVE = (
+    "ffn_gate_inp",
+    "position_embd",
+    "shortconv.conv",
+    "ssm_conv1d",
+    "ssm_norm",
+    "token_types",
+)
 
 
 def check_type(weight_type: str) -> None:
@@ -32,14 +41,20 @@ def check_type(weight_type: str) -> None:
 
 def choose_types(weights: list[Weight], weight_type: str, parameters: Parameters) -> list[Type]:
     main = _MAIN_TYPES[weight_type]
-    head = "output" if any(weight.kind == "output" for weight in weights) else "token_embd"
+    untied = any(weight.kind == "output" for weight in weights)
+    heads = ("output",) if untied else ("token_embd", "per_layer_token_embd")
 
     def choose(weight: Weight) -> Type:
-        if len(weight.shape) < 2 or weight.kind in _SMALL_AND_SENSITIVE:
+        if weight.packed_as is not None:
+            return weight.packed_as
+        is_matrix = math.prod(weight.shape[:-1]) > 1 and weight.name.endswith(".weight")
+        if not is_matrix or weight.kind.startswith(_SMALL_AND_SENSITIVE) or main == Type.F32:
             return Type.F32
+        if weight.kind == "per_layer_model_proj":
+            return Type.F16
         if main not in (Type.Q4_K, Type.Q4_0):
             return main
-        if weight.kind == head:
+        if weight.kind in heads:
             return Type.Q6_K
         return _four_bit_type(weight, main, parameters)
 
@@ -52,7 +67,8 @@ def _four_bit_type(weight: Weight, main: Type, parameters: Parameters) -> Type:
             return Type.Q8_0
         if weight.kind == "attn_output" and main == Type.Q4_K:
             return Type.Q5_K
-    if main == Type.Q4_K and weight.kind.startswith(("attn_v", "attn_qkv", "ffn_down")):
+    sensitive = weight.kind in ("attn_v", "attn_qkv") or weight.kind.startswith("ffn_down")
+    if main == Type.Q4_K and sensitive:
         layer, layers = weight.layer, parameters["block_count"]
         at_an_end = not layers // 8 <= layer < 7 * layers // 8
         if at_an_end or (layer - layers // 8) % 3 == 2:
@@ -70,8 +86,15 @@ def encoded_size(values: int, type_: Type) -> int:
     return values // block_values * block_bytes
 
 
-def encode(rows: Values, type_: Type) -> bytes:
-    if type_ == Type.F32:
+def row_items(weight: Weight) -> int:
+    """The length of a row as it is read: values, or the bytes of a packed weight."""
+    length = weight.shape[-1]
+    return length if weight.packed_as is None else encoded_size(length, weight.packed_as)
+
+
+def encode(rows: Values | Bytes, type_: Type) -> bytes:
+    """Bytes are a checkpoint's own quantized blocks, in GGML's layout already."""
+    if type_ == Type.F32 or rows.dtype == np.uint8:
         return rows.tobytes()
     ggml_name = type_.name[0].lower() + type_.name[1:]  # "q4_K"
     return native.quantize(np.ascontiguousarray(rows).data, rows.shape[-1], ggml_name)

@@ -12,15 +12,18 @@ from typing import Any
 from gguf import GGUFWriter, TokenType
 
 from edge0.assets.conversion import checkpoint
-from edge0.assets.conversion.checkpoint import Config
+from edge0.assets.conversion.families.family import Family, VocabularyStyle
 from edge0.assets.documents import read_object, read_text
 from edge0.errors import AssetInvalidError, IncompatibleError
 
 END_TOKENS_KEY = "edge0.end_token_ids"
+_SPACE = "\u2581"
 
 # llama.cpp's name for a pre-tokenizer, by the first of these fragments that its JSON holds.
 _PRE_TOKENIZERS = {
+    r"\\p{M}]+(?i:'s": "gpt-4o",
     r"\\p{Lu}": "tekken",
+    r"?+\\p{L}+|\\p{N}|": "bailingmoe2",
     r"[\\p{L}\\p{M}]+|\\p{N}|": "qwen35",
     r"\\p{L}+|\\p{N}|": "qwen2",
     r"\\p{L}+|\\p{N}{1,3}|": "llama-bpe",
@@ -29,52 +32,91 @@ _PRE_TOKENIZERS = {
 }
 
 
-def add_vocabulary(writer: GGUFWriter, config: Config, generation: Mapping[str, Any]) -> None:
-    folder = config.path.parent
+def add_vocabulary(writer: GGUFWriter, family: Family, generation: Mapping[str, Any]) -> None:
+    folder, config, style = family.folder, family.config, family.vocabulary
     tokenizer = read_object(folder / checkpoint.TOKENIZER)
     settings = checkpoint.read_optional(folder / checkpoint.TOKENIZER_CONFIG)
     if tokenizer["model"]["type"] != "BPE":
         raise IncompatibleError(f"{folder / checkpoint.TOKENIZER}: only BPE tokenizers convert")
-    ids = tokenizer["model"]["vocab"] | {t["content"]: t["id"] for t in tokenizer["added_tokens"]}
     size = config.count("vocab_size")
+    tokenizer["added_tokens"] = [
+        added
+        for added in tokenizer["added_tokens"]
+        if added["id"] < size or added["content"] not in style.placeholders
+    ]
+    ids = tokenizer["model"]["vocab"] | {t["content"]: t["id"] for t in tokenizer["added_tokens"]}
     if max(ids.values()) >= size:
         raise AssetInvalidError(f"{config.path}: the tokenizer has more tokens than 'vocab_size'")
 
     compact = json.dumps(tokenizer, ensure_ascii=False, separators=(",", ":"))
     writer.add_string("tokenizer.huggingface.json", compact)
-    _add_tokens(writer, tokenizer, ids, size)
-    _add_model(writer, tokenizer, size)
+    model = style.model or ("llama" if tokenizer["model"].get("byte_fallback") else "gpt2")
+    texts, types = _tokens(tokenizer, ids, size, style)
+    writer.add_token_list([_spelling(model, *token) for token in zip(texts, types, strict=True)])
+    writer.add_token_types(types)
+    writer.add_tokenizer_model(model)
+    _MODELS[model](writer, tokenizer, size)
+
     special = _special_ids(settings, ids)
+    special |= {role: ids[text] for role, text in style.roles.items() if text in ids}
     ends: list[Any] = [special.get("eos"), *_listed(config.values), *_listed(generation)]
     _add_special_tokens(writer, special, [i for i in dict.fromkeys(ends) if i in range(size)])
-    writer.add_add_bos_token(_starts_with_token(tokenizer))
+    writer.add_add_bos_token(style.always_starts or _starts_with_token(tokenizer))
     if template := _chat_template(folder, settings):
         writer.add_chat_template(template)
 
 
-def _add_tokens(writer: GGUFWriter, tokenizer: Any, ids: dict[str, int], size: int) -> None:
+def _tokens(
+    tokenizer: Any, ids: dict[str, int], size: int, style: VocabularyStyle
+) -> tuple[list[str], list[TokenType]]:
     texts = {id_: text for text, id_ in ids.items()}
     types = dict.fromkeys(texts, TokenType.NORMAL)
     for added in tokenizer["added_tokens"]:
-        types[added["id"]] = TokenType.CONTROL if added["special"] else TokenType.USER_DEFINED
+        hidden = added["special"] and added["content"] not in style.visible
+        types[added["id"]] = TokenType.CONTROL if hidden else TokenType.USER_DEFINED
     if tokenizer["model"].get("byte_fallback"):
         types |= {i: TokenType.BYTE for t, i in ids.items() if re.fullmatch("<0x[0-9A-F]{2}>", t)}
-    writer.add_token_list([texts.get(id_, f"[PAD{id_}]") for id_ in range(size)])
-    writer.add_token_types([types.get(id_, TokenType.UNUSED) for id_ in range(size)])
+    return (
+        [texts.get(id_, f"[PAD{id_}]") for id_ in range(size)],
+        [types.get(id_, TokenType.UNUSED) for id_ in range(size)],
+    )
 
 
-def _add_model(writer: GGUFWriter, tokenizer: Any, size: int) -> None:
-    if tokenizer["model"].get("byte_fallback"):
-        writer.add_tokenizer_model("llama")
-        # SentencePiece numbers its pieces in the order in which it merges them.
-        writer.add_token_scores([-float(id_) for id_ in range(size)])
-        return
-    writer.add_tokenizer_model("gpt2")
-    merges = tokenizer["model"]["merges"]
-    writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in merges])
+def _spelling(model: str, text: str, type_: TokenType) -> str:
+    if model == "llama" and type_ == TokenType.USER_DEFINED:
+        return text.replace(_SPACE, " ")  # these are looked for before spaces are escaped
+    return text
+
+
+def _add_sentencepiece(writer: GGUFWriter, tokenizer: Any, size: int) -> None:
+    # SentencePiece numbers its pieces in the order in which it merges them.
+    writer.add_token_scores([-float(id_) for id_ in range(size)])
+    steps = json.dumps([tokenizer.get("normalizer"), tokenizer.get("pre_tokenizer")])
+    if "Prepend" not in steps and "Metaspace" not in steps:
+        writer.add_add_space_prefix(False)
+
+
+def _add_byte_level(writer: GGUFWriter, tokenizer: Any, size: int) -> None:
+    _add_merges(writer, tokenizer)
     splitter = json.dumps(tokenizer["pre_tokenizer"])
     if name := next((n for part, n in _PRE_TOKENIZERS.items() if part in splitter), None):
         writer.add_tokenizer_pre(name)
+
+
+def _add_gemma4(writer: GGUFWriter, tokenizer: Any, size: int) -> None:
+    """SentencePiece's spelling, but merged by rank, so that its scores mean nothing."""
+    _add_merges(writer, tokenizer)
+    writer.add_token_scores([-1000.0] * size)
+    writer.add_add_space_prefix(False)
+
+
+def _add_merges(writer: GGUFWriter, tokenizer: Any) -> None:
+    merges = tokenizer["model"]["merges"]
+    writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in merges])
+
+
+# By llama.cpp's name for the kind of tokenizer.
+_MODELS = {"llama": _add_sentencepiece, "gpt2": _add_byte_level, "gemma4": _add_gemma4}
 
 
 def _special_ids(settings: Mapping[str, Any], ids: dict[str, int]) -> dict[str, int]:

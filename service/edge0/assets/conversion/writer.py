@@ -20,9 +20,8 @@ from gguf import (
 
 from edge0.assets import recommended
 from edge0.assets.conversion import checkpoint, quantization
-from edge0.assets.conversion.checkpoint import Config
-from edge0.assets.conversion.families import Parameters, describe
-from edge0.assets.conversion.layouts import layout_of
+from edge0.assets.conversion.checkpoint import Parameters
+from edge0.assets.conversion.families import Family, family_of
 from edge0.assets.conversion.quantization import Type
 from edge0.assets.conversion.vocabulary import add_vocabulary
 from edge0.assets.conversion.weights import Weight, plan_weights
@@ -48,10 +47,12 @@ def convert(source: Path, weight_type: str, folder: Path, progress: Progress = n
 
 
 def _convert(source: Path, weight_type: str, path: Path, progress: Progress) -> None:
-    family, config, parameters = describe(source)
-    layout = layout_of(family, config, parameters)
-    weights = plan_weights(checkpoint.stored_tensors(source), layout)
-    _check_outline(weights, config)
+    family_of(source).parameters()  # a refusal says more than a missing file of weights
+    stored = checkpoint.stored_tensors(source)
+    family = family_of(source, stored)
+    parameters = family.parameters()
+    weights = plan_weights(stored.values(), family)
+    _check_outline(weights, family, parameters)
     tensors = list(
         zip(weights, quantization.choose_types(weights, weight_type, parameters), strict=True)
     )
@@ -61,7 +62,7 @@ def _convert(source: Path, weight_type: str, path: Path, progress: Progress) -> 
         writer.add_file_type(
             LlamaFileType[f"{'ALL' if weight_type == 'F32' else 'MOSTLY'}_{weight_type}"]
         )
-        _add_settings(writer, config, parameters)
+        _add_settings(writer, family, parameters)
         total = _write_header(writer, tensors)
 
     with path.open("ab") as file:
@@ -71,26 +72,27 @@ def _convert(source: Path, weight_type: str, path: Path, progress: Progress) -> 
             progress(f"Converting to {weight_type}", min(done, total), total)
 
 
-def _check_outline(weights: list[Weight], config: Config) -> None:
+def _check_outline(weights: list[Weight], family: Family, parameters: Parameters) -> None:
     """What loading could not tell from the GGUF; it checks the other shapes."""
+    config = family.config
     shapes = {weight.kind: weight.shape for weight in weights}
     if shapes.get("token_embd") != (config.count("vocab_size"), config.count("hidden_size")):
         raise AssetInvalidError(f"{config.path} does not fit the checkpoint's embed_tokens")
     if config.get("tie_word_embeddings") is False and "output" not in shapes:
         raise AssetInvalidError(f"{config.path} asks for an lm_head, but the checkpoint has none")
-    if weights[-1].layer + 1 != config.count("num_hidden_layers"):
+    if weights[-1].layer + 1 != parameters["block_count"]:
         raise AssetInvalidError(f"{config.path}: 'num_hidden_layers' does not fit the checkpoint")
 
 
-def _add_settings(writer: GGUFWriter, config: Config, parameters: Parameters) -> None:
+def _add_settings(writer: GGUFWriter, family: Family, parameters: Parameters) -> None:
     for key, value in parameters.items():
         type_ = GGUFValueType.UINT32 if type(value) is int else GGUFValueType.get_type(value)
         writer.add_key_value(f"{writer.arch}.{key}", value, type_)
-    generation = checkpoint.read_optional(config.path.with_name(checkpoint.GENERATION_CONFIG))
+    generation = checkpoint.read_optional(family.folder / checkpoint.GENERATION_CONFIG)
     for name, value in recommended.from_checkpoint(generation).items():
         key = recommended.SETTINGS[name].gguf_key
         writer.add_key_value(key, value, GGUFValueType.get_type(value))
-    add_vocabulary(writer, config, generation)
+    add_vocabulary(writer, family, generation)
 
 
 def _write_header(writer: GGUFWriter, tensors: list[tuple[Weight, Type]]) -> int:
@@ -112,9 +114,13 @@ def _encode(tensors: list[tuple[Weight, Type]], start: int) -> Iterator[bytes]:
     yield bytes(-start % GGUF_DEFAULT_ALIGNMENT)
     with ThreadPoolExecutor(threads) as pool:
         for weight, type_ in tensors:
+            size = left = quantization.encoded_size(math.prod(weight.shape), type_)
             for read in weight.blocks:
-                rows = read().reshape(-1, weight.shape[-1])
+                rows = read().reshape(-1, quantization.row_items(weight))
                 shares = np.array_split(rows, min(threads, len(rows)))
-                yield b"".join(pool.map(partial(quantization.encode, type_=type_), shares))
-            size = quantization.encoded_size(math.prod(weight.shape), type_)
+                data = b"".join(pool.map(partial(quantization.encode, type_=type_), shares))
+                left -= len(data)
+                yield data
+            if left:
+                raise ValueError(f"{weight.name} does not fit the configuration")
             yield bytes(-size % GGUF_DEFAULT_ALIGNMENT)
