@@ -5,10 +5,12 @@ from edge0_client.channel import DEFAULT_ADDRESS, Tls
 from edge0_client.chat import AsyncChat
 from edge0_client.client import AsyncClient
 from edge0_client.edge0_pb2 import (
+    Ability,
     GenerationProgress,
     GenerationResult,
     OutputEvent,
     OutputKind,
+    RawPrompt,
     Role,
     StopReason,
     TextMessage,
@@ -40,6 +42,7 @@ from edge0_client.turn import AsyncTurn
 
 __all__ = [
     "DEFAULT_ADDRESS",
+    "Ability",
     "AssetInvalidError",
     "AsyncChat",
     "AsyncClient",
@@ -62,6 +65,7 @@ __all__ = [
     "OutputEvent",
     "OutputKind",
     "ParseError",
+    "RawPrompt",
     "Role",
     "RuntimeEndedError",
     "SessionInvalidError",

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Self, TypeVar, Unpack
 
 from edge0_client import edge0_pb2 as pb
+from edge0_client.choices import check_choices, probabilities
 from edge0_client.errors import Edge0Error, InvalidArgumentError, ParseError, is_too_long
 from edge0_client.link import Link
 from edge0_client.options import (
@@ -14,13 +15,15 @@ from edge0_client.options import (
     ToolLike,
     TurnOptions,
     build,
+    chat_input,
     generation_overrides,
-    tool_choice,
+    texts_of,
     with_defaults,
 )
 from edge0_client.session import Session
 from edge0_client.shapes import Shape
 from edge0_client.tools import Toolbox
+from edge0_client.trimming import surplus, without
 from edge0_client.turn import AsyncTurn
 
 T = TypeVar("T")
@@ -35,7 +38,7 @@ class AsyncChat:
     """Sends `messages` on each turn, and appends the reply as returned, so that it is reused.
 
     A turn that fails leaves `messages` as they were, but for tool results that are too long to
-    send. The list is the caller's to edit or trim.
+    send. The list is the caller's to edit. With `trim`, a full context drops the oldest exchanges.
     """
 
     def __init__(
@@ -57,24 +60,35 @@ class AsyncChat:
         self._defaults = defaults
         self._date = ""  # the prompt keeps the first turn's date, past midnight and on any replica
         self._turn: AsyncTurn | None = None
+        self._answers = 0  # that have joined the history
 
     def stream(self, text: str | None = None, **options: Unpack[TurnOptions]) -> AsyncTurn:
         """One turn, which stops any earlier one. Without `text`, it answers the history."""
         options = with_defaults(options, self._defaults)
         question = _said(pb.ROLE_USER, text)
+        dropped: set[int] = set()
+
+        async def count(messages: list[pb.TextMessage]) -> pb.CountTokensResponse:
+            request = self._request(pb.CountTokensRequest, messages, options)
+            return await self._link.call(request, pb.CountTokensResponse)
 
         async def prepare(turn: AsyncTurn) -> pb.GenerateRequest:
+            nonlocal dropped
             if self._turn and self._turn is not turn:
                 await self._turn.close()
             self._turn = turn
-            request = self._request(pb.GenerateRequest, question, options)
-            request.wait = self._link.wait
-            request.report_progress = bool(options.get("on_progress"))
-            return request
+            messages = self.messages + question
+            if options.get("trim"):
+                dropped = await surplus(messages, count, options.get("max_tokens"))
+            return self._request(pb.GenerateRequest, without(messages, dropped), options)
 
-        return AsyncTurn(
-            self._link, self._session, options, prepare, lambda end: self._record(question, end)
-        )
+        def record(end: pb.GenerationResult | Edge0Error) -> None:
+            if not isinstance(end, Edge0Error):
+                self._record(question, end, dropped, options.get("continue_final_message", False))
+            elif not question and is_too_long(end):
+                self._drop_results()
+
+        return AsyncTurn(self._link, self._session, options, prepare, record)
 
     async def send(
         self, text: str | None = None, **options: Unpack[TurnOptions]
@@ -88,6 +102,7 @@ class AsyncChat:
                 return result
             text, rounds = None, rounds - 1
             options["tool_choice"] = "automatic" if rounds else "none"
+            options["continue_final_message"] = False
 
     async def parse(self, text: str | None, into: type[T], **options: Unpack[TurnOptions]) -> T:
         """The answer as a dataclass, a Pydantic model or another type that JSON can hold."""
@@ -108,6 +123,29 @@ class AsyncChat:
             ) from error
         return value
 
+    async def score(
+        self, text: str | None, continuations: Iterable[str], **options: Unpack[TurnOptions]
+    ) -> pb.ScoreResponse:
+        """How likely the answer is to begin with each continuation. The history does not change."""
+        options = with_defaults(options, self._defaults | TurnOptions(thinking=False))
+        request = self._request(
+            pb.ScoreRequest,
+            self._asking(text),
+            options,
+            continuations=texts_of("continuations", continuations),
+            wait=self._link.wait,
+        )
+        return await self._link.ask(request, pb.ScoreResponse, options.get("timeout"))
+
+    async def choose(
+        self, text: str | None, options: Iterable[str], **settings: Unpack[TurnOptions]
+    ) -> dict[str, float]:
+        """Each option's probability of being the answer. They sum to 1. See `score`."""
+        choices = texts_of("options", options)
+        check_choices(choices)
+        response = await self.score(text, choices, **settings)
+        return dict(zip(choices, probabilities(response.scores), strict=True))
+
     async def run_tools(self, result: pb.GenerationResult) -> bool:
         """Runs a turn's calls of Python functions. True if all are answered, for another turn."""
         if result.stop_reason != pb.STOP_REASON_TOOL_CALLS:
@@ -125,7 +163,7 @@ class AsyncChat:
         self, text: str | None = None, **options: Unpack[TurnOptions]
     ) -> pb.CountTokensResponse:
         """The size of the turn that `send` would run, and how much of it would be reused."""
-        request = self._request(pb.CountTokensRequest, _said(pb.ROLE_USER, text), options)
+        request = self._request(pb.CountTokensRequest, self._asking(text), options)
 
         async def count() -> pb.CountTokensResponse:
             async with self._session.use() as request.session:
@@ -137,7 +175,7 @@ class AsyncChat:
         self, text: str | None = None, **options: Unpack[TurnOptions]
     ) -> pb.RenderPromptResponse:
         """The prompt that the model would see."""
-        request = self._request(pb.RenderPromptRequest, _said(pb.ROLE_USER, text), options)
+        request = self._request(pb.RenderPromptRequest, self._asking(text), options)
         return await self._link.call(request, pb.RenderPromptResponse)
 
     async def stop(self) -> None:
@@ -174,34 +212,33 @@ class AsyncChat:
         if text is not None or not self.messages or self.messages[-1].role != pb.ROLE_USER:
             return await self.send(f"{request}\n\n{text}" if text else request, **options)
         question = self.messages.pop()  # many templates refuse two in a row
-        length = len(self.messages)
+        answered = self._answers
         try:
             return await self.send(f"{request}\n\n{question.content}", **options)
         finally:
-            if len(self.messages) == length:
+            if self._answers == answered:
                 self.messages.append(question)
 
-    def _request(self, kind: type[M], question: list[pb.TextMessage], options: TurnOptions) -> M:
+    def _asking(self, text: str | None) -> list[pb.TextMessage]:
+        return self.messages + _said(pb.ROLE_USER, text)
+
+    def _request(
+        self, kind: type[M], messages: list[pb.TextMessage], options: TurnOptions, **more: object
+    ) -> M:
         options = with_defaults(
             options, TurnOptions(template_date=self._date or None) | self._defaults
         )
-        conversation = build(
-            pb.ChatInput,
-            messages=self.messages + question,
-            tools=self._tools.definitions,
-            tool_choice=tool_choice(options),
-            parallel_tool_calls=options.get("parallel_tool_calls"),
-        )
+        conversation = chat_input(messages, self._tools.definitions, options)
         overrides = generation_overrides(options)
-        return build(kind, model=self._model, input=conversation, overrides=overrides)
+        return build(kind, model=self._model, input=conversation, overrides=overrides, **more)
 
     def _record(
-        self, question: list[pb.TextMessage], result: pb.GenerationResult | Edge0Error
+        self,
+        question: list[pb.TextMessage],
+        result: pb.GenerationResult,
+        dropped: set[int],
+        continues: bool,
     ) -> None:
-        if isinstance(result, Edge0Error):
-            if not question and is_too_long(result):
-                self._drop_results()
-            return
         if result.stop_reason == pb.STOP_REASON_CANCELLED and not result.text:
             return  # many templates refuse an empty reply, or two questions in a row
         awaits_results = result.stop_reason == pb.STOP_REASON_TOOL_CALLS
@@ -211,7 +248,12 @@ class AsyncChat:
             reasoning_content=result.reasoning,
             tool_calls=result.tool_calls if awaits_results else (),
         )
-        self.messages += [*question, reply]
+        if continues:
+            begun = self.messages.pop()
+            reply.content = begun.content + reply.content
+            reply.reasoning_content = begun.reasoning_content + reply.reasoning_content
+        self.messages[:] = [*without(self.messages, dropped), *question, reply]
+        self._answers += 1
         self._date = self._date or result.configuration.template_date
 
     def _drop_results(self) -> None:

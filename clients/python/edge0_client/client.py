@@ -8,9 +8,23 @@ from google.protobuf.message import Message
 from edge0_client import edge0_pb2 as pb
 from edge0_client.channel import DEFAULT_ADDRESS, Tls, authorization
 from edge0_client.chat import AsyncChat
+from edge0_client.errors import InvalidArgumentError
 from edge0_client.link import Link
-from edge0_client.options import LoadOptions, ToolLike, TurnOptions, build
+from edge0_client.options import (
+    CHAT_OPTIONS,
+    LoadOptions,
+    M,
+    PromptLike,
+    ToolLike,
+    TurnOptions,
+    build,
+    generation_overrides,
+    raw_prompt,
+    texts_of,
+)
+from edge0_client.session import Session
 from edge0_client.transport import SERVICE, AsyncioTransport, Response, Transport
+from edge0_client.turn import AsyncTurn
 
 
 class AsyncClient:
@@ -18,7 +32,7 @@ class AsyncClient:
 
     `timeout` bounds each call, in seconds. With `wait`, calls join the server's queue rather than
     raise BusyError. A turn waits `recovery_timeout` seconds for a server that has gone away.
-    Where `model` is empty, it means the only loaded model.
+    Where `model` is empty, it means the only loaded model that can do what is asked.
     """
 
     _transport_type: ClassVar[type[Transport]] = AsyncioTransport
@@ -49,6 +63,66 @@ class AsyncClient:
     ) -> AsyncChat:
         """A new conversation. With `session`, it keeps its state on the server until it closes."""
         return AsyncChat(self._link, system, model, tools, messages, session, defaults)
+
+    def stream(
+        self, prompt: PromptLike, *, model: str = "", **options: Unpack[TurnOptions]
+    ) -> AsyncTurn:
+        """One turn that goes on from a raw prompt: text, token ids or a `RawPrompt`."""
+
+        async def prepare(_: AsyncTurn) -> pb.GenerateRequest:
+            return _raw_request(pb.GenerateRequest, model, prompt, options)
+
+        return AsyncTurn(self._link, Session(self._link, model, wanted=False), options, prepare)
+
+    async def complete(
+        self, prompt: PromptLike, *, model: str = "", **options: Unpack[TurnOptions]
+    ) -> pb.GenerationResult:
+        """The whole of what `stream` gives."""
+        async with self.stream(prompt, model=model, **options) as turn:
+            return await turn.finish()
+
+    async def score(
+        self,
+        prompt: PromptLike,
+        continuations: Iterable[str],
+        *,
+        model: str = "",
+        **options: Unpack[TurnOptions],
+    ) -> pb.ScoreResponse:
+        """How likely each continuation is after a raw prompt. A chat has a `score` of its own."""
+        texts = texts_of("continuations", continuations)
+        request = _raw_request(
+            pb.ScoreRequest, model, prompt, options, continuations=texts, wait=self._link.wait
+        )
+        return await self._link.ask(request, pb.ScoreResponse, options.get("timeout"))
+
+    async def embed(
+        self, texts: Iterable[str], *, model: str = "", truncate: bool = False
+    ) -> list[list[float]]:
+        """Each text's vector. A text that is too long is refused, unless `truncate` cuts it."""
+        request = build(
+            pb.EmbedRequest,
+            model=model,
+            texts=texts_of("texts", texts),
+            truncate=truncate,
+            wait=self._link.wait,
+        )
+        response = await self._link.ask(request, pb.EmbedResponse)
+        return [embedding.values[:] for embedding in response.embeddings]
+
+    async def rerank(
+        self, query: str, documents: Iterable[str], *, model: str = "", truncate: bool = False
+    ) -> list[float]:
+        """How well each document answers the query, in the order given. Higher is better."""
+        request = build(
+            pb.RerankRequest,
+            model=model,
+            query=query,
+            documents=texts_of("documents", documents),
+            truncate=truncate,
+            wait=self._link.wait,
+        )
+        return list((await self._link.ask(request, pb.RerankResponse)).scores)
 
     async def is_live(self) -> bool:
         """Whether the server answers. Raises UnavailableError if it cannot be reached."""
@@ -120,3 +194,12 @@ class AsyncClient:
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
+
+
+def _raw_request(
+    kind: type[M], model: str, prompt: PromptLike, options: TurnOptions, **more: object
+) -> M:
+    if misplaced := options.keys() & CHAT_OPTIONS:
+        raise InvalidArgumentError(f"{min(misplaced)} needs a chat; leave it out", min(misplaced))
+    overrides = generation_overrides(options)
+    return build(kind, model=model, prompt=raw_prompt(prompt), overrides=overrides, **more)

@@ -41,6 +41,12 @@ class Link:
             path, request, response_type, timeout or self.timeout, self.metadata
         )
 
+    async def ask(
+        self, request: Message, response_type: type[Response], timeout: float | None = None
+    ) -> Response:
+        """A call that changes nothing, and so is repeated if the server restarts."""
+        return await self.recovering(lambda: self.call(request, response_type, timeout))
+
     async def is_serving(self, service: str, timeout: float | None) -> bool:
         # These two have the wire format of the health messages, which saves a dependency.
         request = StringValue(value=service)

@@ -2,7 +2,7 @@
 
 import datetime
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict, TypeVar, cast
 
 from google.protobuf.message import Message
@@ -14,6 +14,7 @@ from edge0_client.errors import InvalidArgumentError
 M = TypeVar("M", bound=Message)
 
 ToolLike = Callable[..., Any] | pb.Tool
+PromptLike = str | Sequence[int] | pb.RawPrompt
 
 _CONSTRAINTS = ("json_schema", "regex", "grammar")
 
@@ -28,12 +29,23 @@ class ClientOptions(TypedDict, total=False):
     recovery_timeout: float
 
 
-class _LocalOptions(TypedDict, total=False):
-    """The settings of a turn that are not among the server's overrides."""
+class _ChatOptions(TypedDict, total=False):
+    """The settings that have no meaning for a raw prompt."""
 
     tool_choice: Literal["automatic", "none", "required"] | ToolLike
     parallel_tool_calls: bool
+    continue_final_message: bool
+    template_variables: Mapping[str, Any] | None
     max_tool_rounds: int
+    trim: bool
+
+
+CHAT_OPTIONS = _ChatOptions.__optional_keys__
+
+
+class _LocalOptions(_ChatOptions, total=False):
+    """The settings of a turn that are not among the server's overrides."""
+
     timeout: float | None
     on_progress: Callable[[pb.GenerationProgress], object] | None
 
@@ -52,6 +64,7 @@ class TurnOptions(_LocalOptions, total=False):
     max_tokens: int | None
     thinking: bool | None
     thinking_budget: int | None
+    reasoning_effort: str | None
     stop: str | Sequence[str] | None
     logprobs: bool | None
     top_logprobs: int | None
@@ -110,7 +123,45 @@ def generation_overrides(options: TurnOptions) -> pb.GenerationOverrides:
     return build(pb.GenerationOverrides, **fields)
 
 
-def tool_choice(options: TurnOptions) -> pb.ToolChoice | None:
+def texts_of(field: str, texts: Iterable[str]) -> list[str]:
+    if isinstance(texts, str):  # protobuf would take each character for a text
+        raise InvalidArgumentError(f"{field} must be a list of texts, not one text", field)
+    return list(texts)
+
+
+def raw_prompt(prompt: PromptLike) -> pb.RawPrompt:
+    if isinstance(prompt, pb.RawPrompt):
+        return prompt
+    if isinstance(prompt, bytes):  # protobuf would take each byte for a token
+        raise InvalidArgumentError("the prompt must be text or token ids, not bytes", "prompt")
+    return build(pb.RawPrompt, **{"text" if isinstance(prompt, str) else "tokens": prompt})
+
+
+def chat_input(
+    messages: Sequence[pb.TextMessage], tools: Sequence[pb.Tool], options: TurnOptions
+) -> pb.ChatInput:
+    return build(
+        pb.ChatInput,
+        messages=messages,
+        tools=tools,
+        tool_choice=_tool_choice(options),
+        parallel_tool_calls=options.get("parallel_tool_calls"),
+        continue_final_message=options.get("continue_final_message"),
+        template_variables_json=_variables_json(options),
+    )
+
+
+def _variables_json(options: TurnOptions) -> str:
+    variables = options.get("template_variables")
+    try:
+        return json.dumps(dict(variables)) if variables else ""
+    except (TypeError, ValueError) as error:
+        raise InvalidArgumentError(
+            f"template_variables must be what JSON can hold: {error}", "template_variables"
+        ) from None
+
+
+def _tool_choice(options: TurnOptions) -> pb.ToolChoice | None:
     choice = options.get("tool_choice")
     if choice is None:
         return None

@@ -27,7 +27,7 @@ class AsyncTurn:
         session: Session,
         options: TurnOptions,
         prepare: Callable[["AsyncTurn"], Awaitable[pb.GenerateRequest]],
-        record: Callable[[pb.GenerationResult | Edge0Error], None],
+        record: Callable[[pb.GenerationResult | Edge0Error], None] = lambda outcome: None,
     ) -> None:
         self._link = link
         self._session = session
@@ -113,6 +113,8 @@ class AsyncTurn:
         if self._stream or self._outcome:
             return
         request = await self._prepare(self)
+        request.wait = self._link.wait
+        request.report_progress = bool(self._options.get("on_progress"))
         self._pieces = {}
         async with self._session.use() as request.session:
             timeout = self._options.get("timeout", self._link.timeout)
