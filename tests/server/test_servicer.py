@@ -8,6 +8,7 @@ from edge0.engine import Runtime, RuntimeOptions
 from edge0.server.catalog import Catalog
 from edge0.server.intake import Intake
 from edge0.server.outbox import Pace
+from edge0.server.residents import Residents
 from edge0.server.servicer import Servicer
 from edge0.server.streams import Streams
 from edge0_client import edge0_pb2 as pb
@@ -26,8 +27,9 @@ def runtime(greeter, endless):
 @pytest.fixture
 def server(runtime):
     intake = Intake(1 << 20)
-    streams = Streams(runtime, intake, Pace(30), lambda outcome: None)
-    servicer = Servicer(runtime, Catalog(None), streams, intake)
+    residents = Residents(runtime, Catalog(None))
+    streams = Streams(runtime, residents, intake, Pace(30), lambda outcome: None)
+    servicer = Servicer(runtime, Catalog(None), residents, streams, intake)
     service = pb.DESCRIPTOR.services_by_name["Edge0"]
     return grpc_testing.server_from_dictionary({service: servicer}, grpc_testing.strict_real_time())
 
@@ -86,5 +88,5 @@ def test_a_refused_turn_ends_with_its_error_and_status(server):
 
 
 def test_a_unary_call_answers_or_is_refused(server):
-    assert call(server, "Tokenize", model="greeter", text="Hi")[0].tokens == list(b"Hi")
-    assert call(server, "Tokenize", text="Hi")[1] is grpc.StatusCode.INVALID_ARGUMENT
+    assert call(server, "QueryModel", model="greeter")[0].model.architecture == "llama"
+    assert call(server, "QueryModel")[1] is grpc.StatusCode.INVALID_ARGUMENT

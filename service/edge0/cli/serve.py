@@ -38,6 +38,9 @@ class ServeOptions:
     ] = None
     models_dir: Annotated[Path | None, option("models-dir", "Models that callers may load.")] = None
     lock_models: Annotated[bool, option("lock-models", "Refuse loading and unloading.")] = False
+    load_on_demand: Annotated[
+        bool, option("load-on-demand", "Load the model that a call names; idle ones make room.")
+    ] = False
     listen: Annotated[str, option("listen", "HOST:PORT or unix:PATH.")] = "127.0.0.1:50051"
     api_key_file: Annotated[Path | None, option("api-key-file", "The key callers need.")] = None
     tls_cert: Annotated[Path | None, option("tls-cert", "The server's certificate, PEM.")] = None
@@ -84,6 +87,7 @@ class ServeOptions:
             models=self.model or (),
             models_dir=self.models_dir,
             lock_models=self.lock_models,
+            load_on_demand=self.load_on_demand,
             runtime=replace(
                 load.runtime_options(),
                 max_sessions=self.max_sessions,

@@ -21,6 +21,10 @@ class Catalog:
     def names(self) -> list[str]:
         return sorted(self._entries())
 
+    def usual_name(self) -> str:
+        """Of the only start-up model; empty if there is none, or several."""
+        return next(iter(self._startup)) if len(self._startup) == 1 else ""
+
     def path(self, name: str) -> Path:
         if path := self._entries().get(name):
             return path

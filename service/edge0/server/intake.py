@@ -21,22 +21,21 @@ from edge0.server.holdings import SMALL_BYTES, Holdings
 from edge0.server.lanes import MAX_WAITING, Lane
 from edge0.server.refusals import refusing
 from edge0.server.wire import check_items
-from edge0_client import edge0_pb2 as pb
 
 M = TypeVar("M", bound=Message)
 
 HELD_REQUESTS = 4  # of the largest size: what waiting calls may hold together
 LEAST_HELD_BYTES = 16 << 20
-MAX_WAITING_CALLS = 4 * MAX_WAITING  # in all the lanes
+MAX_WAITING_CALLS = 5 * MAX_WAITING  # in all the lanes, and in the line for models
 
-_METHODS = pb.DESCRIPTOR.services_by_name["Edge0"].methods_by_name
 _GENERATE = f"/{EDGE0_SERVICE}/Generate"
 # The other calls whose requests may be large, or whose work takes memory.
 _HEAVY = {
-    f"/{EDGE0_SERVICE}/{name}": getattr(pb, _METHODS[name].input_type.name)
+    f"/{EDGE0_SERVICE}/{name}"
     for name in (
         *("CountTokens", "RenderPrompt", "Tokenize", "Detokenize", "CreateSession"),
         *("ResolveGenerationConfiguration", "ResolveLoadConfiguration"),
+        *("Score", "Embed", "Rerank"),
     )
 }
 
@@ -52,7 +51,7 @@ class RequestMemory:
 
 
 class Intake(grpc.ServerInterceptor):
-    """Generate gets its request as bytes, and every other method as a message."""
+    """Generate and the heavy methods get their requests as bytes, and the others as messages."""
 
     def __init__(self, max_request_bytes: int) -> None:
         self.holdings = Holdings(max(HELD_REQUESTS * max_request_bytes, LEAST_HELD_BYTES))
@@ -90,9 +89,7 @@ class Intake(grpc.ServerInterceptor):
         if handler is None:
             return None
         if method in _HEAVY:
-            return grpc.stream_unary_rpc_method_handler(
-                partial(self._heavy, handler, _HEAVY[method])
-            )
+            return grpc.stream_unary_rpc_method_handler(partial(self._heavy, handler))
         behaviour = self._generate if method == _GENERATE else self._light
         if handler.request_streaming:
             behaviour = self._stream
@@ -105,17 +102,12 @@ class Intake(grpc.ServerInterceptor):
         with refusing(call), _reading(self._heavy_reads, call):
             return handler.unary_stream(_only(requests), call)
 
-    def _heavy(
-        self, handler: Any, kind: type[Message], requests: Requests, call: grpc.ServicerContext
-    ) -> bytes:
-        with refusing(call):
-            with _reading(self._heavy_reads, call):
-                data = _only(requests)
-                self.holdings.admit(call, len(data))
-            with self.parsed(data, kind, call.is_active) as request:
-                reply: bytes = handler.unary_unary(request, call).SerializeToString()
-                self.holdings.admit(call, max(len(reply) - len(data), 0))
-                return reply
+    def _heavy(self, handler: Any, requests: Requests, call: grpc.ServicerContext) -> Any:
+        """The method answers in bytes too, which it has admitted."""
+        with refusing(call), _reading(self._heavy_reads, call):
+            data = _only(requests)
+            self.holdings.admit(call, len(data))
+        return handler.unary_unary(data, call)
 
     def _light(self, handler: Any, requests: Requests, call: grpc.ServicerContext) -> Any:
         with refusing(call), _reading(self._light_reads, call):

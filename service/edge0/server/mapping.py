@@ -1,7 +1,7 @@
 """Between protobuf messages and the engine's dataclasses, which share their names."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import MISSING, fields
+from dataclasses import MISSING, dataclass, fields
 from datetime import datetime
 from enum import StrEnum
 from functools import cache
@@ -28,6 +28,7 @@ MAX_TOKEN_IDS = 1 << 19  # a byte on the wire becomes a Python object
 MAX_ERROR_BYTES = 600  # a refusal's trailers hold it four times, and gRPC allows them 8 KiB
 MAX_FIELD_BYTES = 120
 _TOKENS_AT_ONCE = 1 << 14
+_NAME_LENGTH = 4096  # a longer name or id is unknown anyway
 
 M = TypeVar("M", bound=Message)
 WithTokens = TypeVar("WithTokens", pb.TokenizeResponse, pb.RenderPromptResponse)
@@ -43,6 +44,35 @@ TEXT_KINDS = {
     OutputKind.ANSWER: pb.OUTPUT_KIND_ANSWER,
     OutputKind.REASONING: pb.OUTPUT_KIND_REASONING,
 }
+
+
+@dataclass(frozen=True)
+class Head:
+    """A request without its input and settings. What its kind lacks has the default."""
+
+    model: str = ""
+    session: str = ""
+    cancel_token: str = ""
+    wait: bool = True
+    report_progress: bool = False
+
+    @staticmethod
+    def of(request: Message) -> "Head":
+        values: dict[str, Any] = {}
+        for name in (field.name for field in fields(Head) if hasattr(request, field.name)):
+            value = getattr(request, name)
+            values[name] = value[:_NAME_LENGTH] if isinstance(value, str) else value
+        return Head(**values)
+
+
+def input_of(request: Any) -> Any:
+    """The conversation of a request, or the raw prompt in its place."""
+    if not request.HasField("prompt"):
+        return from_message(request.input)
+    if request.input.ByteSize():
+        raise InvalidArgumentError("give either input or prompt, not both", "prompt")
+    token_ids(request.prompt.tokens)
+    return from_message(request.prompt)
 
 
 def from_message(message: Message) -> Any:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from edge0.engine import RuntimeOptions
 from edge0.engine.settings.declare import integer, number
+from edge0.errors import InvalidArgumentError
 
 MAX_REQUEST_BYTES = 4 << 20
 _BUFFERS = 12  # requests of the largest size that are read, copied and held at most
@@ -17,6 +18,7 @@ class ServerOptions:
     models: Sequence[str] = ()  # loaded at start-up
     models_dir: Path | None = None
     lock_models: bool = False
+    load_on_demand: bool = False
     runtime: RuntimeOptions = field(default_factory=RuntimeOptions)
     api_key: str | None = field(default=None, repr=False)
     tls_cert: Path | None = None
@@ -33,6 +35,8 @@ class ServerOptions:
         number(0, 1).check("stream_interval", self.stream_interval)
         number(0, 1e9).check("drain_timeout", self.drain_timeout)
         integer(1).check("max_request_bytes", self.max_request_bytes)
+        if self.lock_models and self.load_on_demand:
+            raise InvalidArgumentError("give only one of --lock-models and --load-on-demand")
 
     def runtime_options(self) -> RuntimeOptions:
         """The usual margin covers requests of the usual size."""

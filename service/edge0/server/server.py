@@ -22,6 +22,7 @@ from edge0.server.intake import MAX_WAITING_CALLS, Intake
 from edge0.server.log import log
 from edge0.server.options import ServerOptions
 from edge0.server.outbox import Pace
+from edge0.server.residents import Residents
 from edge0.server.servicer import Servicer
 from edge0.server.streams import MAX_UNREAD, Outcome, Streams
 from edge0_client.edge0_pb2_grpc import add_Edge0Servicer_to_server
@@ -62,9 +63,10 @@ class Server:
             self.runtime = resources.enter_context(Runtime(options.runtime_options()))
             self.metrics = self._open_metrics(resources)
             pace = Pace(options.write_timeout, options.stream_interval)
-            streams = Streams(self.runtime, self._intake, pace, self._observe)
+            residents = Residents(self.runtime, self._catalog, options.load_on_demand)
+            streams = Streams(self.runtime, residents, self._intake, pace, self._observe)
             self._servicer = Servicer(
-                self.runtime, self._catalog, streams, self._intake, options.lock_models
+                self.runtime, self._catalog, residents, streams, self._intake, options.lock_models
             )
             self._servicer.starting = True
             self._grpc = self._create_grpc_server(resources)

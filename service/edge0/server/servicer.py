@@ -2,23 +2,26 @@
 
 import functools
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from google.protobuf.message import Message
 from grpc import ServicerContext
 
-from edge0.engine import CancelState, CancelToken, Model, Runtime, query_capabilities
+from edge0.engine import Model, Runtime, query_capabilities
 from edge0.errors import RuntimeEndedError, UnsupportedError
 from edge0.server.catalog import Catalog
 from edge0.server.intake import Intake
-from edge0.server.mapping import from_message, to_message, token_ids, with_tokens
+from edge0.server.mapping import Head, from_message, input_of, to_message, token_ids, with_tokens
 from edge0.server.refusals import refusing
+from edge0.server.residents import Residents
 from edge0.server.streams import Streams
 from edge0_client import edge0_pb2 as pb
 from edge0_client.edge0_pb2_grpc import Edge0Servicer
 
-Request = TypeVar("Request")
-Response = TypeVar("Response")
+Request = TypeVar("Request", bound=Message)
+Response = TypeVar("Response", bound=Message)
 
 
 def _unary(
@@ -32,11 +35,28 @@ def _unary(
     return handle
 
 
+def _heavy(
+    kind: type[Request],
+) -> Callable[[Callable[["Servicer", Request, str], Message]], Callable[..., Any]]:
+    """The request may be large, so it stays bytes while its model loads."""
+
+    def decorate(method: Callable[["Servicer", Request, str], Message]) -> Callable[..., bytes]:
+        @functools.wraps(method)
+        def handle(self: "Servicer", data: bytes, context: ServicerContext) -> bytes:
+            with refusing(context), self._using(self._head(data, kind, context), context) as model:
+                return self._reply(data, kind, context, lambda parsed: method(self, parsed, model))
+
+        return handle
+
+    return decorate
+
+
 class Servicer(Edge0Servicer):
     def __init__(
         self,
         runtime: Runtime,
         catalog: Catalog,
+        residents: Residents,
         streams: Streams,
         intake: Intake,
         lock_models: bool = False,
@@ -44,6 +64,7 @@ class Servicer(Edge0Servicer):
         self.starting = False  # the start-up models are not all loaded yet
         self._runtime = runtime
         self._catalog = catalog
+        self._residents = residents
         self._streams = streams
         self._intake = intake
         self._lock_models = lock_models
@@ -89,36 +110,30 @@ class Servicer(Edge0Servicer):
 
     # Models
 
-    @_unary
-    def ResolveLoadConfiguration(
-        self, request: pb.ResolveLoadConfigurationRequest
-    ) -> pb.ResolveLoadConfigurationResponse:
-        path, overrides = self._path(request.model), from_message(request.overrides)
-        plan = self._runtime.resolve_load_configuration(path, overrides)
-        return to_message(pb.ResolveLoadConfigurationResponse, plan)
+    def ResolveLoadConfiguration(self, request: Any, context: ServicerContext) -> Any:
+        def plan(parsed: pb.ResolveLoadConfigurationRequest) -> Message:
+            path, overrides = self._path(parsed.model), from_message(parsed.overrides)
+            found = self._runtime.resolve_load_configuration(path, overrides)
+            return to_message(pb.ResolveLoadConfigurationResponse, found)
+
+        with refusing(context):
+            return self._reply(request, pb.ResolveLoadConfigurationRequest, context, plan)
 
     def LoadModel(
         self, request: pb.LoadModelRequest, context: ServicerContext
     ) -> pb.LoadModelResponse:
-        token = CancelToken()
-
-        def leave_queue() -> None:  # a load that has begun goes on without its caller
-            if token.state is CancelState.PENDING:
-                token.cancel()
-
         with refusing(context):
             self._check_unlocked()
+            self._check_started()
             name, overrides = request.model or self._model("").name, from_message(request.overrides)
-            if not context.add_callback(leave_queue):
-                leave_queue()
-            model = self._runtime.load_model(
-                self._path(name), overrides, name=name, wait=request.wait, cancel_token=token
-            )
+            model = self._residents.load(name, overrides, context, request.wait)
             return to_message(pb.LoadModelResponse, model=model.describe())
 
-    @_unary
-    def QueryModel(self, request: pb.QueryModelRequest) -> pb.QueryModelResponse:
-        return to_message(pb.QueryModelResponse, model=self._model(request.model).describe())
+    def QueryModel(
+        self, request: pb.QueryModelRequest, context: ServicerContext
+    ) -> pb.QueryModelResponse:
+        with refusing(context), self._using(Head.of(request), context) as name:
+            return to_message(pb.QueryModelResponse, model=self._model(name).describe())
 
     @_unary
     def UnloadModel(self, request: pb.UnloadModelRequest) -> pb.UnloadModelResponse:
@@ -126,19 +141,21 @@ class Servicer(Edge0Servicer):
         self._model(request.model).unload(wait=request.wait)
         return pb.UnloadModelResponse()
 
-    @_unary
+    @_heavy(pb.ResolveGenerationConfigurationRequest)
     def ResolveGenerationConfiguration(
-        self, request: pb.ResolveGenerationConfigurationRequest
+        self, request: pb.ResolveGenerationConfigurationRequest, name: str
     ) -> pb.ResolveGenerationConfigurationResponse:
-        model = self._model(request.model)
+        model = self._runtime.model(name)
         configuration = model.resolve_generation_configuration(from_message(request.overrides))
         return to_message(pb.ResolveGenerationConfigurationResponse, configuration=configuration)
 
     # Sessions
 
-    @_unary
-    def CreateSession(self, request: pb.CreateSessionRequest) -> pb.CreateSessionResponse:
-        model = self._model(request.model)
+    @_heavy(pb.CreateSessionRequest)
+    def CreateSession(
+        self, request: pb.CreateSessionRequest, name: str
+    ) -> pb.CreateSessionResponse:
+        model = self._runtime.model(name)
         session = model.create_session(from_message(request.defaults), wait=request.wait)
         return pb.CreateSessionResponse(session=session.id)
 
@@ -156,37 +173,56 @@ class Servicer(Edge0Servicer):
 
     # Inspection
 
-    @_unary
-    def CountTokens(self, request: pb.CountTokensRequest) -> pb.CountTokensResponse:
-        self._check_started()
+    @_heavy(pb.CountTokensRequest)
+    def CountTokens(self, request: pb.CountTokensRequest, name: str) -> pb.CountTokensResponse:
         count = self._runtime.count_tokens(
-            from_message(request.input),
+            input_of(request),
             from_message(request.overrides),
-            model=request.model,
+            model=name,
             session=request.session,
         )
         return to_message(pb.CountTokensResponse, count)
 
-    @_unary
-    def RenderPrompt(self, request: pb.RenderPromptRequest) -> pb.RenderPromptResponse:
-        model = self._model(request.model)
-        prompt = model.render_prompt(from_message(request.input), from_message(request.overrides))
+    @_heavy(pb.RenderPromptRequest)
+    def RenderPrompt(self, request: pb.RenderPromptRequest, name: str) -> pb.RenderPromptResponse:
+        model = self._runtime.model(name)
+        prompt = model.render_prompt(input_of(request), from_message(request.overrides))
         return with_tokens(pb.RenderPromptResponse(text=prompt.text), prompt.tokens)
 
-    @_unary
-    def Tokenize(self, request: pb.TokenizeRequest) -> pb.TokenizeResponse:
-        tokens = self._model(request.model).tokenize(request.text, request.parse_special)
+    @_heavy(pb.TokenizeRequest)
+    def Tokenize(self, request: pb.TokenizeRequest, name: str) -> pb.TokenizeResponse:
+        tokens = self._runtime.model(name).tokenize(request.text, request.parse_special)
         return with_tokens(pb.TokenizeResponse(), tokens)
 
-    @_unary
-    def Detokenize(self, request: pb.DetokenizeRequest) -> pb.DetokenizeResponse:
-        model = self._model(request.model)
+    @_heavy(pb.DetokenizeRequest)
+    def Detokenize(self, request: pb.DetokenizeRequest, name: str) -> pb.DetokenizeResponse:
+        model = self._runtime.model(name)
         return pb.DetokenizeResponse(text=model.detokenize(token_ids(request.tokens)))
 
     @_unary
     def InspectAssets(self, request: pb.InspectAssetsRequest) -> pb.InspectAssetsResponse:
         assets = self._runtime.inspect_assets(self._path(request.model), request.verify_digests)
         return to_message(pb.InspectAssetsResponse, assets=assets)
+
+    def _head(self, data: bytes, kind: type[Message], context: ServicerContext) -> Head:
+        with self._intake.parsed(data, kind, context.is_active) as request:
+            return Head.of(request)
+
+    def _reply(
+        self,
+        data: bytes,
+        kind: type[Request],
+        context: ServicerContext,
+        answer: Callable[[Request], Message],
+    ) -> bytes:
+        with self._intake.parsed(data, kind, context.is_active) as request:
+            reply = answer(request).SerializeToString()
+            self._intake.holdings.admit(context, max(len(reply) - len(data), 0))
+            return reply
+
+    def _using(self, head: Head, context: ServicerContext) -> AbstractContextManager[str]:
+        self._check_started()
+        return self._residents.using(head, context)
 
     def _model(self, name: str) -> Model:
         self._check_started()

@@ -3,40 +3,35 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 import grpc
 
-from edge0.engine import CancelToken, GenerationProgress, GenerationResult, Runtime
+from edge0.engine import GenerationProgress, GenerationResult, Runtime
 from edge0.engine.turn.turn import Question
 from edge0.errors import Edge0Error
+from edge0.server.caller import Caller
 from edge0.server.intake import Intake
 from edge0.server.log import log_turn
-from edge0.server.mapping import error_message, event_message, from_message, to_message
+from edge0.server.mapping import (
+    Head,
+    error_message,
+    event_message,
+    from_message,
+    input_of,
+    to_message,
+)
 from edge0.server.outbox import Outbox, Pace
 from edge0.server.refusals import RETRYABLE, as_refusal, refuse
+from edge0.server.residents import Residents
 from edge0_client import edge0_pb2 as pb
 
 MAX_UNREAD = 64  # streams whose turn has ended, but whose reader has not come for the rest
 UNREAD_SECONDS = 1.0  # after which such a stream may have to give its memory to other calls
-_NAME_LENGTH = 4096  # a longer name or id is unknown anyway
 # What Python and protobuf make of an event, of each alternative in it, and of a result's byte.
 _EVENT_BYTES, _ALTERNATIVE_BYTES, _RESULT_FACTOR = 300, 150, 5
 
 Outcome = GenerationResult | Edge0Error
-
-
-@dataclass
-class _Caller:
-    """What the outbox needs of a stream. The stream itself would make a reference cycle."""
-
-    token: CancelToken
-    accepted: bool = False  # until then, the token may be another turn's
-    abandoned: bool = False
-
-    def is_cancelled(self) -> bool:
-        return self.abandoned or (self.accepted and self.token.cancelled)
 
 
 class Stream:
@@ -47,7 +42,7 @@ class Stream:
         self._data = data
         self._call = call
         self._intake = intake
-        self._caller = _Caller(CancelToken())
+        self._caller = Caller()
         self._outbox = Outbox(pace, self._caller.is_cancelled)
         self._ending: pb.GenerationResult | Edge0Error | None = None
 
@@ -55,15 +50,18 @@ class Stream:
         with runtime.counting_refusals():
             self._intake.holdings.admit(self._call, len(self._data))
 
-    def run(self, runtime: Runtime, observe: Callable[[Outcome], None]) -> None:
+    def run(
+        self, runtime: Runtime, residents: Residents, observe: Callable[[Outcome], None]
+    ) -> None:
         try:
-            outcome: Outcome = self._generate(runtime)
+            outcome: Outcome = self._generate(runtime, residents)
         except Exception as error:
             outcome = as_refusal(error)
         self.end(outcome, observe)
 
     def end(self, outcome: Outcome, observe: Callable[[Outcome], None]) -> None:
         self._data = b""
+        self._caller.answered = True
         try:
             observe(outcome)
             self._ending = outcome if isinstance(outcome, Edge0Error) else self._result(outcome)
@@ -72,9 +70,7 @@ class Stream:
         log_turn(outcome)
 
     def abandon(self) -> None:
-        self._caller.abandoned = True
-        if self._caller.accepted and self._ending is None:
-            self._caller.token.cancel()
+        self._caller.abandon()
 
     def responses(self) -> Iterator[pb.GenerateResponse]:
         for item in self._outbox:
@@ -93,49 +89,39 @@ class Stream:
         self.ended_at = time.monotonic()
         return message
 
-    def _generate(self, runtime: Runtime) -> GenerationResult:
-        with runtime.counting_refusals():
-            head = self._head()
-            if head.cancel_token:
-                self._caller.token = runtime.cancel_token(head.cancel_token)
-        return runtime.answer(
-            self._question,
-            model=head.model,
-            session=head.session,
-            cancel_token=self._caller.token,
-            wait=head.wait,
-            receiver=self._outbox.put,
-            on_accepted=self._on_accepted,
-            on_started=self._on_started,
-            on_progress=self._on_progress if head.report_progress else None,
-        )
-
-    def _head(self) -> pb.GenerateRequest:
-        """The request without its input and settings."""
-        with self._parsed() as request:
-            return pb.GenerateRequest(
-                model=request.model[:_NAME_LENGTH],
-                session=request.session[:_NAME_LENGTH],
-                cancel_token=request.cancel_token[:_NAME_LENGTH],
-                wait=request.wait,
-                report_progress=request.report_progress,
+    def _generate(self, runtime: Runtime, residents: Residents) -> GenerationResult:
+        with ExitStack() as held:
+            with runtime.counting_refusals():
+                head = self._head()
+                if head.cancel_token:
+                    self._caller.token = runtime.cancel_token(head.cancel_token)
+                model = held.enter_context(residents.using(head, self._call))
+            return runtime.answer(
+                self._question,
+                model=model,
+                session=head.session,
+                cancel_token=self._caller.token,
+                wait=head.wait,
+                receiver=self._outbox.put,
+                on_accepted=self._caller.accept,
+                on_started=self._on_started,
+                on_progress=self._on_progress if head.report_progress else None,
             )
+
+    def _head(self) -> Head:
+        with self._parsed() as request:
+            return Head.of(request)
 
     @contextmanager
     def _question(self) -> Iterator[Question]:
         with self._parsed() as request:
-            yield Question(from_message(request.input), from_message(request.overrides))
+            yield Question(input_of(request), from_message(request.overrides))
 
     def _parsed(self) -> AbstractContextManager[pb.GenerateRequest]:
         caller = self._caller
         return self._intake.parsed(
             self._data, pb.GenerateRequest, lambda: not caller.is_cancelled()
         )
-
-    def _on_accepted(self) -> None:
-        self._caller.accepted = True
-        if self._caller.abandoned:
-            self._caller.token.cancel()
 
     def _on_started(self) -> None:
         self._data = b""
@@ -150,9 +136,15 @@ class Streams:
     """The Generate calls that are open."""
 
     def __init__(
-        self, runtime: Runtime, intake: Intake, pace: Pace, observe: Callable[[Outcome], None]
+        self,
+        runtime: Runtime,
+        residents: Residents,
+        intake: Intake,
+        pace: Pace,
+        observe: Callable[[Outcome], None],
     ) -> None:
         self._runtime = runtime
+        self._residents = residents
         self._intake = intake
         self._pace = pace
         self._observe = observe
@@ -169,7 +161,7 @@ class Streams:
         except Edge0Error as error:
             stream.end(error.detached(), self._observe)
         else:
-            arguments = self._runtime, self._observe
+            arguments = self._runtime, self._residents, self._observe
             threading.Thread(target=stream.run, args=arguments, name="edge0-turn").start()
         return stream.responses()
 
