@@ -5,8 +5,9 @@ export PROMPT
 BIN := .venv/bin
 BUILD := build/editable
 INSTALLED := .venv/.installed
+WHEEL := build/wheel
 
-.PHONY: run test lint install
+.PHONY: run test lint install wheel
 
 run: install
 	$(BIN)/edge0 run "$$PROMPT"
@@ -28,7 +29,14 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml CMakeLists.txt $(shell find cmake engine_native -type f)
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	@echo "Building edge0. The first time, this takes a few minutes."
-	$(BIN)/pip install --quiet --editable ".[test,lint]" \
+	@cmake/with-progress.sh $(BIN)/pip install --editable ".[test,lint]" \
 		--config-settings build-dir=$(BUILD) --config-settings cmake.define.EDGE0_TESTS=ON
 	touch $@
+
+# auditwheel checks what the wheel needs of a system, and tags it with the oldest Linux that has it.
+wheel:
+	rm -rf $(WHEEL)
+	$(PYTHON) -m venv $(WHEEL)/tools
+	$(WHEEL)/tools/bin/pip install --quiet auditwheel patchelf
+	@cmake/with-progress.sh $(WHEEL)/tools/bin/pip wheel --no-deps --wheel-dir $(WHEEL) .
+	PATH="$(CURDIR)/$(WHEEL)/tools/bin:$$PATH" auditwheel repair --wheel-dir dist $(WHEEL)/*.whl
