@@ -3,7 +3,9 @@
 import re
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from edge0.cli.answer_options import AnswerOptions, SystemOptions
 from edge0.cli.connection import Connection, ServedModel
@@ -27,11 +29,15 @@ def chat(
     load: LoadOptions,
     connection: Connection,
     model: ServedModel = None,
+    trim: Annotated[
+        bool, typer.Option("--trim", help="Drop the oldest exchanges when the context fills.")
+    ] = False,
 ) -> None:
     """Hold a conversation."""
     from edge0_client import Edge0Error
 
     system, settings, typed = instructions.text(), answer.settings(), sys.stdin.isatty()
+    settings["trim"] = trim
     with connection.open_model(model, load) as (client, name):
         conversation = client.chat(system, model=name, **settings)
         if typed:

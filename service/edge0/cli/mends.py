@@ -28,7 +28,7 @@ _OPTIONS = {
     for field in fields(group)
 } | {
     "memory_budget_bytes": "--memory-budget",
-    "model": "`edge0 models list --server ADDRESS`",
+    "model": "--model, and `edge0 models list|load|unload --server ADDRESS`",
     "model_options": "--model-option",
     "out": "--out",
     "quantize": "--quantize",
