@@ -15,6 +15,7 @@ from edge0.text.messages import (
     ChatInput,
     OutputEvent,
     OutputKind,
+    RawPrompt,
     Role,
     TextMessage,
     Tool,
@@ -37,7 +38,7 @@ _INPUT_TYPES: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
         *(ChatInput, TextMessage, Tool, ToolCall, ToolChoice, GenerationOverrides, LoadOverrides),
-        *(Role, ToolChoiceMode),
+        *(RawPrompt, Role, ToolChoiceMode),
     )
 }
 TEXT_KINDS = {
