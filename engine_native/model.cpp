@@ -14,7 +14,7 @@ void require_range(const char* name, int value, int least, int most) {
 
 void validate(const Graph& graph, const ModelOptions& options) {
   graph.require_complete();
-  require_range("context", options.context, 1, 1 << 24);
+  require_range("context", options.context, 1, graph.positions() ? graph.positions() : 1 << 24);
   require_range("step_rows", options.step_rows, 1, 1 << 16);
   require_range("step_outputs", options.step_outputs, 1, options.step_rows);
   require_range("step_segments", options.step_segments, 1, 1024);
@@ -71,16 +71,30 @@ size_t plan_sequence(const Graph& graph, const ModelOptions& options) {
 }
 
 Model::Model(std::shared_ptr<Ledger> ledger, const Graph& graph, const ModelOptions& options,
-             const CancelFlag* cancel)
-    : options_(options), vocabulary_(graph.vocabulary()) {
+             const CancelFlag* cancel, const Model* base)
+    : options_(options),
+      vocabulary_(graph.vocabulary()),
+      given_width_(graph.given_width()),
+      whole_texts_(graph.whole_texts()) {
   validate(graph, options);
+  output_width_ = graph.output().width;
+  hidden_width_ = graph.hidden().width;
   pages_ = std::make_shared<PageSource>(
       PageSource{StateLayout(graph), ledger, find_device(options.device), options.checkpoints});
-  loaded_ = std::make_shared<Loaded>(options.most_threads());
+  loaded_ = std::make_shared<Loaded>();
+  const Executor* lender = nullptr;
+  if (base) {
+    require_range("threads", options.most_threads(), 1, base->options_.most_threads());
+    loaded_->base = base->loaded();
+    loaded_->pool = loaded_->base->pool;
+    lender = loaded_->base->executors.front().get();
+  } else {
+    loaded_->pool = std::make_shared<ThreadPool>(options.most_threads());
+  }
   for (const ModelOptions& own : by_executor(options)) {
-    loaded_->executors.push_back(own.ggml_kernels
-                                     ? ggml::load(ledger, graph, own, cancel)
-                                     : cpu::load(ledger, graph, own, loaded_->pool, cancel));
+    loaded_->executors.push_back(
+        own.ggml_kernels ? ggml::load(ledger, graph, own, cancel)
+                         : cpu::load(ledger, graph, own, *loaded_->pool, lender, cancel));
   }
 }
 
@@ -111,7 +125,8 @@ void Model::discard(Sequence& sequence) const {
   for (const auto& executor : open->executors) executor->release(sequence, /*sound=*/false);
 }
 
-Step Model::prepare(const std::vector<Input>& inputs, const std::vector<Draw>& draws) const {
+Step Model::prepare(const std::vector<Input>& inputs, const std::vector<Draw>& draws,
+                    std::vector<float> given) const {
   loaded();
   require_range("a step's segments", inputs.size(), 1, options_.step_segments);
   Step step;
@@ -119,10 +134,13 @@ Step Model::prepare(const std::vector<Input>& inputs, const std::vector<Draw>& d
     check(input, step);
     const int rows = input.tokens.size();
     step.segments.push_back({input.sequence, input.sequence->position(), step.rows(), rows,
-                             input.outputs, input.cancel});
+                             input.outputs, input.cancel, input.second_from});
     step.tokens.insert(step.tokens.end(), input.tokens.begin(), input.tokens.end());
     step.outputs += input.outputs;
   }
+  require(given.size() == size_t(step.rows()) * given_width_, Category::kInvalidArgument,
+          "each token must be given ", given_width_, " values");
+  step.given = std::move(given);
   for (const Input& input : inputs) input.sequence->reserve(input.tokens.size());
   step.sequel = sequel_of(draws);
   return step;
@@ -167,20 +185,32 @@ void Model::check(const Input& input, const Step& step) const {
                 std::min(rows, options_.step_outputs - step.outputs));
   require(sequence.position() + rows <= options_.context, Category::kCapacityExceeded,
           sequence.position() + rows, " tokens do not fit the context of ", options_.context);
+  require(!whole_texts_ || (sequence.position() == 0 && input.outputs == 1),
+          Category::kInvalidArgument, "this model takes each text whole, for one output");
   for (int32_t token : input.tokens) require_range("a token", token, 0, vocabulary_ - 1);
 }
 
-const float* Model::logits(int row) const {
+void Model::require_output(int row) const {
   require(row >= 0 && row < outputs_, Category::kInvalidArgument, "the last step has no output ",
           row);
+}
+
+const float* Model::logits(int row) const {
+  require_output(row);
   return loaded()->latest->logits(row);
+}
+
+const float* Model::hidden(int row) const {
+  require_output(row);
+  return loaded()->latest->hidden(row);
 }
 
 std::vector<Drawn> Model::sample(const std::vector<Draw>& draws) const {
   const auto open = loaded();
   std::vector<Drawn> drawn(draws.size());
-  open->pool.run(draws.size(), options_.threads, [&](int index, int) {
-    drawn[index] = draw_tokens(draws[index], [this](int row) { return logits(row); }, vocabulary_);
+  open->pool->run(draws.size(), options_.threads, [&](int index, int) {
+    drawn[index] =
+        draw_tokens(draws[index], [this](int row) { return logits(row); }, output_width_);
   });
   std::vector<int32_t> tokens;
   for (size_t i = 0; i < draws.size(); ++i) {
@@ -189,6 +219,24 @@ std::vector<Drawn> Model::sample(const std::vector<Draw>& draws) const {
   }
   if (outputs_ > 0 && static_cast<int>(tokens.size()) == outputs_) open->latest->anticipate(tokens);
   return drawn;
+}
+
+std::vector<Logprobs> Model::score(const std::vector<std::pair<int, int32_t>>& asked,
+                                   int top) const {
+  std::vector<Logprobs> scores(asked.size());
+  std::vector<std::exception_ptr> errors(asked.size());
+  loaded()->pool->run(asked.size(), options_.threads, [&](int index, int) {
+    const auto [row, token] = asked[index];
+    try {
+      scores[index] = logprobs(logits(row), output_width_, token, std::max(top, 1));
+    } catch (...) {
+      errors[index] = std::current_exception();
+    }
+  });
+  for (const std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
+  return scores;
 }
 
 ExpertActivity Model::expert_activity() const {

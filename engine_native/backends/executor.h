@@ -19,6 +19,9 @@ struct Segment {
   int rows;
   int outputs;               // how many of the last tokens get logits
   const CancelFlag* cancel;  // may be null
+  int second_from = 0;       // where the second text of a pair begins; 0: there is none
+
+  int type_at(int own_position) const { return second_from > 0 && own_position >= second_from; }
 };
 
 // What the tokens of the step after this one will be.
@@ -33,6 +36,7 @@ struct Step {
   std::vector<int32_t> tokens;  // by row
   int outputs = 0;
   Sequel sequel = Sequel::kUnknown;
+  std::vector<float> given{};  // a row for each token, if the graph takes them
 
   int rows() const { return tokens.size(); }
   int index_of(const Segment& segment) const { return &segment - segments.data(); }
@@ -55,6 +59,8 @@ class Executor {
   virtual void run(const Step& step) = 0;
   // A row of the last step's outputs, in system memory.
   virtual const float* logits(int row) const = 0;
+  // The same row of `Graph::hidden`; null on a back end that does not keep it.
+  virtual const float* hidden(int) const { return nullptr; }
   virtual ExpertActivity expert_activity() const = 0;
   // The tokens that were drawn from the last step, by output. A device may begin on them.
   virtual void anticipate(const std::vector<int32_t>&) {}

@@ -1,4 +1,4 @@
-// The Python module, in parts. `service/edge0/native/_core.pyi` documents it.
+// The Python module, in parts. The stubs in `service/edge0/native/` document it.
 #pragma once
 
 #include <pybind11/pybind11.h>

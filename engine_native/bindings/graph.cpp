@@ -1,5 +1,7 @@
 #include "graph/graph.h"
 
+#include <pybind11/native_enum.h>
+
 #include "bindings/fields.h"
 #include "state/layout.h"
 
@@ -21,6 +23,13 @@ std::vector<Value> linear(Graph& graph, Value x,
 
 void bind_operations(py::module_& module) {
   using namespace op;
+  using kernels::Nonlinearity;
+  py::native_enum<Nonlinearity>(module, "Nonlinearity", "enum.Enum")
+      .value("SILU", Nonlinearity::kSilu)
+      .value("GELU", Nonlinearity::kGelu)
+      .value("GELU_TANH", Nonlinearity::kGeluTanh)
+      .value("TANH", Nonlinearity::kTanh)
+      .finalize();
   bind_fields(module, "MlpWeights", field("gate", &MlpWeights::gate), field("up", &MlpWeights::up),
               field("down", &MlpWeights::down));
   bind_fields(module, "Rotation", field("width", &Rotation::width), field("base", &Rotation::base),
@@ -30,6 +39,12 @@ void bind_operations(py::module_& module) {
               field("interleaved", &Attention::interleaved), field("gated", &Attention::gated),
               nullable("query_norm", &Attention::query_norm),
               nullable("key_norm", &Attention::key_norm), field("epsilon", &Attention::epsilon));
+  bind_fields(module, "WholeAttention", field("head_size", &WholeAttention::head_size),
+              field("scale", &WholeAttention::scale));
+  bind_fields(module, "Places", field("positions", &Places::positions),
+              field("types", &Places::types));
+  bind_fields(module, "LayerNorm", field("weight", &LayerNorm::weight),
+              field("bias", &LayerNorm::bias), field("epsilon", &LayerNorm::epsilon));
   bind_fields(module, "Experts", field("router", &Experts::router),
               field("weights", &Experts::weights), field("used", &Experts::used),
               field("normalize", &Experts::normalize));
@@ -48,6 +63,13 @@ void bind_graph(py::module_& module) {
   py::class_<Graph>(module, "Graph")
       .def(py::init())
       .def_property_readonly("vocabulary", &Graph::vocabulary)
+      .def_static("borrowing", &Graph::borrowing, "base"_a)
+      .def_property_readonly("output_width",
+                             [](const Graph& self) {
+                               self.require_complete();
+                               return self.output().width;
+                             })
+      .def_property_readonly("whole_texts", &Graph::whole_texts)
       .def_property_readonly("recurrent", &Graph::recurrent)
       .def_property_readonly("forgets",
                              [](const Graph& self) { return StateLayout(self).forgets(); })
@@ -65,7 +87,15 @@ void bind_graph(py::module_& module) {
           [](Graph& self, Value x, TensorRef weight, float epsilon) {
             return self.norm(x, {weight, epsilon});
           },
-          "x"_a, required("weight"), "epsilon"_a)
+          "x"_a, "weight"_a, "epsilon"_a)
+      .def("places", &Graph::places, "x"_a, "places"_a)
+      .def("given", &Graph::given, "width"_a)
+      .def("layer_norm", &Graph::layer_norm, "x"_a, "norm"_a)
+      .def("activate", &Graph::activate, "x"_a, "function"_a)
+      .def("join", &Graph::join, "x"_a, "y"_a)
+      .def("pool", &Graph::pool, "x"_a, "mean"_a)
+      .def("whole_attention", &Graph::whole_attention, "queries"_a, "keys"_a, "values"_a,
+           "attention"_a)
       .def("linear", linear, "x"_a, "projections"_a)
       .def("add", &Graph::add, "x"_a, "y"_a, "scale"_a = 1.0f)
       .def("scale", &Graph::scale, "x"_a, "scale"_a)

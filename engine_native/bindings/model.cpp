@@ -75,15 +75,19 @@ py::list to_python(const std::vector<Drawn>& all) {
   return results;
 }
 
-// Sequences change only under the GIL, so other threads can read them during a step.
-std::optional<py::list> step_and_sample(Model& model, Segments segments, const Draws& asked) {
+std::vector<Model::Input> inputs_of(Segments segments) {
   std::vector<Model::Input> inputs;
   for (auto& [sequence, tokens, outputs, cancel] : segments) {
     require(sequence != nullptr, Category::kInvalidArgument, "a segment needs a sequence");
     inputs.push_back({sequence, std::move(tokens), outputs, cancel});
   }
-  const std::vector<Draw> draws = draws_of(asked);
-  const Step prepared = model.prepare(inputs, draws);
+  return inputs;
+}
+
+// Sequences change only under the GIL, so other threads can read them during a step.
+std::optional<py::list> take_step(Model& model, const std::vector<Model::Input>& inputs,
+                                  const std::vector<Draw>& draws, std::vector<float> given) {
+  const Step prepared = model.prepare(inputs, draws, std::move(given));
   std::vector<Drawn> drawn;
   {
     const py::gil_scoped_release unlocked;
@@ -94,8 +98,33 @@ std::optional<py::list> step_and_sample(Model& model, Segments segments, const D
   return to_python(drawn);
 }
 
-bool step(Model& model, Segments segments) {
-  return step_and_sample(model, std::move(segments), {}).has_value();
+std::optional<py::list> step_and_sample(Model& model, Segments segments, const Draws& asked) {
+  return take_step(model, inputs_of(std::move(segments)), draws_of(asked), {});
+}
+
+bool step(Model& model, Segments segments, std::string_view given,
+          const std::vector<int>& second_from) {
+  std::vector<Model::Input> inputs = inputs_of(std::move(segments));
+  for (size_t i = 0; i < std::min(inputs.size(), second_from.size()); ++i) {
+    inputs[i].second_from = second_from[i];
+  }
+  std::vector<float> rows(given.size() / sizeof(float));
+  std::copy_n(given.data(), rows.size() * sizeof(float), reinterpret_cast<char*>(rows.data()));
+  return take_step(model, inputs, {}, std::move(rows)).has_value();
+}
+
+auto score(const Model& model, const std::vector<std::pair<int, int32_t>>& asked, int top) {
+  const py::gil_scoped_release unlocked;
+  std::vector<std::pair<float, std::vector<ScoredToken>>> scores;
+  for (Logprobs& each : model.score(asked, top))
+    scores.emplace_back(each.chosen, std::move(each.top));
+  return scores;
+}
+
+py::bytes hidden(const Model& model, int row) {
+  const float* values = model.hidden(row);
+  if (!values) return {};
+  return {reinterpret_cast<const char*>(values), model.hidden_width() * sizeof(float)};
 }
 
 py::list sample(const Model& model, const Draws& asked) {
@@ -125,7 +154,7 @@ void park(const Model& model, Sequence& sequence) {
 }
 
 py::memoryview logits(const Model& model, int row) {
-  return py::memoryview::from_buffer(model.logits(row), {model.vocabulary()}, {sizeof(float)});
+  return py::memoryview::from_buffer(model.logits(row), {model.output_width()}, {sizeof(float)});
 }
 
 py::dict expert_activity(const Model& model) {
@@ -164,11 +193,12 @@ void bind_model(py::module_& module) {
       "graph"_a, "device"_a);
   py::class_<Model>(module, "Model")
       .def(py::init([](std::shared_ptr<Ledger> ledger, const Graph& graph,
-                       const ModelOptions& options, const CancelFlag* cancel) {
+                       const ModelOptions& options, const CancelFlag* cancel, const Model* base) {
              const py::gil_scoped_release unlocked;
-             return Model(std::move(ledger), graph, options, cancel);
+             return Model(std::move(ledger), graph, options, cancel, base);
            }),
-           py::arg("ledger").none(false), "graph"_a, "options"_a, "cancel"_a = nullptr)
+           py::arg("ledger").none(false), "graph"_a, "options"_a, "cancel"_a = nullptr,
+           "base"_a = nullptr)
       .def_property_readonly("steps_ahead", &Model::steps_ahead)
       .def(
           "create_sequence",
@@ -190,7 +220,10 @@ void bind_model(py::module_& module) {
       .def("discard", &Model::discard, "sequence"_a)
       .def("step_and_sample", step_and_sample, "segments"_a, "draws"_a)
       .def("sample", sample, "draws"_a)
-      .def("step", step, "segments"_a)
+      .def("step", step, "segments"_a, py::kw_only(), "given"_a = py::bytes(),
+           "second_from"_a = py::tuple())
+      .def("score", score, "asked"_a, "top"_a)
+      .def("hidden", hidden, "row"_a)
       .def("logits", logits, "row"_a)
       .def("expert_activity", expert_activity)
       .def("close", &Model::close, py::call_guard<py::gil_scoped_release>());

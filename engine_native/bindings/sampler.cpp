@@ -22,6 +22,11 @@ int32_t sample(Sampler& sampler, const py::buffer& buffer,
   return sampler.sample(logits.data(), logits.size(), {mask.data(), mask.size()});
 }
 
+int32_t foresee(Sampler& sampler, const py::buffer& buffer, int ahead) {
+  const Items<const float> logits(buffer);
+  return sampler.foresee(logits.data(), logits.size(), ahead);
+}
+
 auto logprobs_of(const py::buffer& buffer, int32_t token, int top) {
   const Items<const float> logits(buffer);
   Logprobs result = logprobs(logits.data(), logits.size(), token, top);
@@ -36,6 +41,7 @@ void bind_sampler(py::module_& module) {
            "top_p"_a = 1.0f, "min_p"_a = 0.0f, "repetition_penalty"_a = 1.0f,
            "presence_penalty"_a = 0.0f, "frequency_penalty"_a = 0.0f, "seed"_a = 0,
            "logit_bias"_a = py::dict(), "prompt"_a = py::tuple())
+      .def("foresee", foresee, "logits"_a, "ahead"_a)
       .def("sample", sample, "logits"_a, "allowed"_a = py::none());
   module.def("logprobs", logprobs_of, "logits"_a, "token"_a, "top"_a);
 }

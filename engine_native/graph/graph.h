@@ -6,7 +6,12 @@
 #include <variant>
 #include <vector>
 
-#include "files/tensor.h"
+#include "graph/operations/attention.h"
+#include "graph/operations/delta_rule.h"
+#include "graph/operations/inputs.h"
+#include "graph/operations/linear.h"
+#include "graph/operations/mlp.h"
+#include "graph/operations/rowwise.h"
 #include "graph/state_need.h"
 
 namespace edge0 {
@@ -18,163 +23,71 @@ struct Value {
   bool outputs_only;  // it has rows only for the tokens whose logits are wanted
 };
 
-struct Projection {
-  TensorRef weight;
-  TensorRef bias;  // may be null
-};
-
-// down(silu(gate(x)) * up(x)). For routed experts, each tensor is a stack of matrices.
-struct MlpWeights {
-  TensorRef gate, up, down;
-
-  size_t matrix_bytes() const {
-    return gate->matrix_bytes() + up->matrix_bytes() + down->matrix_bytes();
-  }
-};
-
-namespace op {
-
-struct Embed {
-  TensorRef table;
-  float scale;
-};
-
-// inputs: x
-struct Norm {
-  TensorRef weight;
-  float epsilon;
-};
-
-// inputs: x. One result for each projection.
-struct Linear {
-  std::vector<Projection> projections;
-};
-
-// inputs: x, y. Gives x + scale * y.
-struct Add {
-  float scale;
-};
-
-// inputs: x. Gives scale * x.
-struct Scale {
-  float scale;
-};
-
-// inputs: x, and a gate of width 1. Gives x * sigmoid(gate).
-struct SigmoidGate {};
-
-// inputs: x. Drops the rows whose logits are not wanted.
-struct KeepOutputs {};
-
-// The rotary angles of each token: position * scale * base^(-2i / width) / divisors[i].
-struct Rotation {
-  int width;  // the leading part of a head that turns
-  float base;
-  float scale;
-  TensorRef divisors;  // may be null
-};
-
-// inputs: queries, keys, values, and a Rotation's result if the layer has one.
-struct Attention {
-  int head_size;
-  float scale;
-  int window;                      // how many positions a query sees; 0: all
-  bool interleaved;                // a rotary pair is two neighbours, not one from each half
-  bool gated;                      // each query head is followed by a sigmoid gate for its output
-  TensorRef query_norm, key_norm;  // over each head; may be null
-  float epsilon;
-  // Derived by the graph.
-  int heads = 0, key_heads = 0;
-
-  PositionalState state() const { return {key_heads, head_size, window}; }
-};
-
-// inputs: x
-struct Mlp {
-  MlpWeights weights;
-};
-
-// inputs: x. The weighted sum of the `used` experts that the router scores highest.
-struct Experts {
-  TensorRef router;
-  MlpWeights weights;
-  int used;
-  bool normalize;  // the weights of the chosen experts sum to 1
-
-  int count() const { return router->extent(1); }
-};
-
-// inputs: queries, keys and values side by side; output gates; rates; time steps.
-// Value head h pairs with key head h % key_heads.
-struct DeltaRule {
-  static constexpr int kMostTaps = 16;
-
-  int key_heads, key_size;
-  TensorRef convolution;  // [channels][taps]
-  TensorRef decay;        // for each value head; the log of its decay for a time step of 1
-  TensorRef step_bias;
-  TensorRef norm;  // over each value head
-  float epsilon;
-
-  int value_heads() const { return decay->extent(0); }
-  int value_size() const { return norm->extent(0); }
-  int taps() const { return convolution->extent(0); }
-  int channels() const { return convolution->extent(1); }
-  // The last inputs as [taps - 1][channels], then a vector of key_size for each value.
-  RecurrentState state() const {
-    return {int64_t{taps() - 1} * channels(), int64_t{value_heads()} * value_size(), key_size};
-  }
-};
-
-}  // namespace op
-
 struct Operation {
-  std::variant<op::Embed, op::Norm, op::Linear, op::Add, op::Scale, op::SigmoidGate,
-               op::KeepOutputs, op::Rotation, op::Attention, op::Mlp, op::Experts, op::DeltaRule>
-      kind;
+  using Kind = std::variant<op::Embed, op::Places, op::Given, op::Norm, op::LayerNorm, op::Activate,
+                            op::Add, op::Scale, op::SigmoidGate, op::Join, op::KeepOutputs,
+                            op::Pool, op::Linear, op::Rotation, op::Attention, op::WholeAttention,
+                            op::Mlp, op::Experts, op::DeltaRule>;
+
+  Kind kind;
   std::vector<Value> inputs;
   std::vector<Value> results;
   StateNeed state;  // what the kind's state() gives, if it has one
 };
 
-// The last operation's result is the logits.
+// The last operation's result is the output: logits, an embedding or a score.
 class Graph {
  public:
+  // One whose model loads beside that of `base`, and finds there the weights that both use.
+  static Graph borrowing(const Graph& base);
+
   Value embed(op::Embed embed);
+  Value places(Value x, op::Places places);
+  Value given(int width);
   Value norm(Value x, op::Norm norm);
+  Value layer_norm(Value x, op::LayerNorm norm);
+  Value activate(Value x, kernels::Nonlinearity function);
   std::vector<Value> linear(Value x, op::Linear linear);
   Value add(Value x, Value y, float scale);
   Value scale(Value x, float scale);
   Value sigmoid_gate(Value x, Value gate);
+  Value join(Value x, Value y);
   Value keep_outputs(Value x);
+  Value pool(Value x, bool mean);
   Value rotation(op::Rotation rotation);
   Value attention(Value queries, Value keys, Value values, std::optional<Value> rotation,
                   op::Attention attention);
+  Value whole_attention(Value queries, Value keys, Value values, op::WholeAttention attention);
   Value mlp(Value x, MlpWeights weights);
   Value experts(Value x, op::Experts experts);
   Value delta_rule(Value mixed, Value gates, Value rates, Value steps, op::DeltaRule rule);
 
-  // Throws unless the graph leads from tokens to their logits.
+  // Throws unless the graph leads from tokens to outputs.
   void require_complete() const;
 
   const std::vector<Operation>& operations() const { return operations_; }
   const Operation& producer(Value value) const { return operations_[producers_[value.id]]; }
   int index_of(const Operation& operation) const { return &operation - operations_.data(); }
   int value_count() const { return producers_.size(); }
-  Value logits() const { return operations_.back().results.back(); }
+  Value output() const { return operations_.back().results.back(); }
+  // What the output is computed from.
+  Value hidden() const { return operations_.back().inputs.front(); }
 
-  // Every tensor once, apart from the stacks of routed experts.
+  // Every tensor once, apart from borrowed ones and the stacks of routed experts.
   const std::vector<TensorRef>& dense_weights() const { return dense_weights_; }
   const std::vector<op::Experts>& expert_layers() const { return expert_layers_; }
   int vocabulary() const { return vocabulary_; }
   bool recurrent() const { return recurrent_; }
+  // Whether a segment must be a whole text, with one output.
+  bool whole_texts() const { return whole_texts_; }
+  int positions() const { return positions_; }  // that a table of them has; 0: there is none
+  bool borrows() const { return !borrowed_.empty(); }
+  int given_width() const { return given_width_; }
 
  private:
-  template <class Kind>
-  std::vector<Value> append(Kind kind, std::vector<Value> inputs, const std::vector<int>& widths,
-                            bool outputs_only);
-  template <class Kind>
-  Value append(Kind kind, std::vector<Value> inputs, int width);
+  std::vector<Value> append(Operation::Kind kind, std::vector<Value> inputs,
+                            const std::vector<int>& widths, bool outputs_only);
+  Value append(Operation::Kind kind, std::vector<Value> inputs, int width);
   // These check a tensor and list it as a dense weight. The matrix's row count is returned.
   int use_matrix(const TensorRef& tensor, int columns);
   void use_floats(const TensorRef& tensor, const std::vector<int64_t>& shape);
@@ -182,10 +95,10 @@ class Graph {
 
   std::vector<Operation> operations_;
   std::vector<int> producers_;  // by value
-  std::vector<TensorRef> dense_weights_;
+  std::vector<TensorRef> dense_weights_, borrowed_;
   std::vector<op::Experts> expert_layers_;
-  int vocabulary_ = 0;
-  bool recurrent_ = false;
+  int vocabulary_ = 0, positions_ = 0, given_width_ = 0;
+  bool recurrent_ = false, whole_texts_ = false;
 };
 
 }  // namespace edge0

@@ -69,7 +69,8 @@ template <template <class> class Quantized>
 constexpr Backend table(const char* name) {
   return {name,           product<Quantized>, store_key_value, attend_block,   merge_partials,
           finish_partial, delta_rule,         convolve,        sum_of_squares, maximum,
-          scaled_product, add_scaled,         silu_gate,       sigmoid_gate,   exponentiate};
+          scaled_product, add_scaled,         silu_gate,       sigmoid_gate,   activate,
+          layer_norm,     exponentiate};
 }
 
 }  // namespace

@@ -12,6 +12,8 @@
 #include <string_view>
 #include <vector>
 
+#include "kernels/nonlinearity.h"
+
 namespace edge0::kernels {
 
 // Callers share out a product in parts of this many rows. Which rows make a part is up to the
@@ -118,6 +120,10 @@ struct Backend {
   void (*add_scaled)(const float* x, const float* y, float y_scale, float* out, int n);
   void (*silu_gate)(const float* x, const float* gate, float* out, int n);
   void (*sigmoid_gate)(const float* x, const float* gate, float* out, int n);
+  void (*activate)(Nonlinearity, const float* x, float* out, int n);
+  // out = (x - mean) / deviation * weight + bias
+  void (*layer_norm)(const float* x, const float* weight, const float* bias, float epsilon,
+                     float* out, int n);
   // out = exp((x - shift) * scale); returns the sum.
   float (*exponentiate)(const float* x, float shift, float scale, float* out, int n);
 };

@@ -48,16 +48,25 @@ Sampler::Sampler(SamplingOptions options, const std::vector<int32_t>& prompt)
 }
 
 int32_t Sampler::sample(const float* logits, int size, TokenMask allowed) {
+  const int32_t token = choose(logits, size, allowed, random_);
+  if (penalizes_) ++times_drawn_[token];
+  return token;
+}
+
+int32_t Sampler::foresee(const float* logits, int size, int ahead) {
+  std::mt19937_64 later = random_;
+  later.discard(std::max(ahead, 0));
+  return choose(logits, size, {}, later);
+}
+
+int32_t Sampler::choose(const float* logits, int size, TokenMask allowed, std::mt19937_64& random) {
   scores_.view(logits, size);
   finite_maximum(scores_);
   adjust(allowed);
   const float highest = scores_.highest();
   require(highest > kBanned, Category::kInvalidArgument,
           "the constraint and logit_bias leave no token to draw");
-  const int32_t token =
-      options_.temperature > 0 ? draw(highest) : scores_.at_least(highest)[0].first;
-  if (penalizes_) ++times_drawn_[token];
-  return token;
+  return options_.temperature > 0 ? draw(highest, random) : scores_.at_least(highest)[0].first;
 }
 
 void Sampler::adjust(TokenMask allowed) {
@@ -91,12 +100,12 @@ void Sampler::adjust(TokenMask allowed) {
   scores_.settle();
 }
 
-int32_t Sampler::draw(float highest) {
+int32_t Sampler::draw(float highest, std::mt19937_64& random) {
   const bool has_top_k = options_.top_k > 0 && options_.top_k < scores_.size();
   auto [tokens, total] = has_top_k ? top_k(highest) : likely_enough(highest);
   if (options_.top_p < 1) tokens.resize(count_reaching(tokens, double{options_.top_p} * total));
   while (tokens.back().second < std::clamp(options_.min_p, kPositive, 1.0f)) tokens.pop_back();
-  const double uniform = ((random_() >> 11) + 1) * 0x1p-53;
+  const double uniform = ((random() >> 11) + 1) * 0x1p-53;
   return tokens[count_reaching(tokens, uniform * mass(tokens)) - 1].first;
 }
 

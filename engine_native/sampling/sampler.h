@@ -37,14 +37,18 @@ class Sampler {
   Sampler(SamplingOptions options, const std::vector<int32_t>& prompt);
 
   int32_t sample(const float* logits, int size, TokenMask allowed = {});
+  // The token that it would draw from these logits after `ahead` others, whose penalties it leaves
+  // out. A draft that has the turn's own luck is right more often. Changes no later draw.
+  int32_t foresee(const float* logits, int size, int ahead);
   // Whether its token will as a rule be the one with the highest logit.
   bool is_greedy() const { return options_.temperature == 0 && !penalizes_; }
 
  private:
   using Candidates = std::pair<std::vector<ScoredToken>, float>;
 
+  int32_t choose(const float* logits, int size, TokenMask allowed, std::mt19937_64& random);
   void adjust(TokenMask allowed);
-  int32_t draw(float highest);
+  int32_t draw(float highest, std::mt19937_64& random);
   // These give tokens with their weights, of which the likeliest has 1, and the weights' total.
   Candidates top_k(float highest) const;
   Candidates likely_enough(float highest);

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "backends/cpu/plan.h"
+#include "base/error.h"
 
 namespace edge0::cpu {
 namespace {
@@ -44,7 +45,7 @@ std::vector<PageTable> page_tables(const Segment& segment) {
 class CpuExecutor : public Executor {
  public:
   CpuExecutor(std::shared_ptr<Ledger> ledger, const Graph& graph, const ModelOptions& options,
-              ThreadPool& pool, const CancelFlag* cancel)
+              ThreadPool& pool, const CpuExecutor* base, const CancelFlag* cancel)
       : ledger_(std::move(ledger)),
         options_(options),
         plan_(graph, options),
@@ -53,7 +54,9 @@ class CpuExecutor : public Executor {
         scratch_(ledger_, Purpose::kWorkspace, all_scratch_bytes(plan_, options)),
         weights_(ledger_, Purpose::kResidentWeights, graph.dense_weights()),
         experts_(ledger_, Purpose::kExperts, resident_experts(graph, options)),
-        pool_(pool) {
+        pool_(pool),
+        hidden_(graph.hidden()) {
+    if (base) weights_.borrow(base->weights_);
     if (options.expert_slots > 0) slots_.emplace(ledger_, graph, options);
     weights_.read(pool_, options.most_threads(), cancel);
     experts_.read(pool_, options.most_threads(), cancel);
@@ -76,6 +79,7 @@ class CpuExecutor : public Executor {
   }
 
   const float* logits(int row) const override { return values_.back()[row]; }
+  const float* hidden(int row) const override { return values_[hidden_.id][row]; }
 
   ExpertActivity expert_activity() const override {
     return slots_ ? slots_->activity() : ExpertActivity{};
@@ -91,6 +95,7 @@ class CpuExecutor : public Executor {
   Weights weights_, experts_;
   std::optional<ExpertSlots> slots_;
   ThreadPool& pool_;
+  Value hidden_;
 };
 
 }  // namespace
@@ -110,9 +115,12 @@ BytesByPurpose plan_memory(const Graph& graph, const ModelOptions& options) {
 }
 
 std::unique_ptr<Executor> load(std::shared_ptr<Ledger> ledger, const Graph& graph,
-                               const ModelOptions& options, ThreadPool& pool,
+                               const ModelOptions& options, ThreadPool& pool, const Executor* base,
                                const CancelFlag* cancel) {
-  return std::make_unique<CpuExecutor>(std::move(ledger), graph, options, pool, cancel);
+  const auto* lender = dynamic_cast<const CpuExecutor*>(base);
+  require(lender || !graph.borrows(), Category::kInvalidArgument,
+          "the graph borrows weights, so it needs a base on our CPU kernels");
+  return std::make_unique<CpuExecutor>(std::move(ledger), graph, options, pool, lender, cancel);
 }
 
 }  // namespace edge0::cpu

@@ -13,8 +13,9 @@ namespace edge0::cpu {
 
 BytesByPurpose plan_memory(const Graph& graph, const ModelOptions& options);
 
+// `base` has the weights that the graph borrows, if it does.
 std::unique_ptr<Executor> load(std::shared_ptr<Ledger> ledger, const Graph& graph,
-                               const ModelOptions& options, ThreadPool& pool,
+                               const ModelOptions& options, ThreadPool& pool, const Executor* base,
                                const CancelFlag* cancel);
 
 }  // namespace edge0::cpu

@@ -116,10 +116,12 @@ struct Frame {
     });
   }
 
+  float norm_factor(const float* x, int n, float epsilon) const {
+    return 1 / __builtin_sqrtf(kernels.sum_of_squares(x, n) / n + epsilon);
+  }
   void normalize(const float* x, const TensorRef& weight, float epsilon, float* out) const {
     const int n = weight->extent(0);
-    const float scale = 1 / __builtin_sqrtf(kernels.sum_of_squares(x, n) / n + epsilon);
-    kernels.scaled_product(x, weights.floats(weight), scale, out, n);
+    kernels.scaled_product(x, weights.floats(weight), norm_factor(x, n, epsilon), out, n);
   }
 };
 
@@ -131,6 +133,13 @@ Node lower(const op::Add&, const Operation&, Planner&);
 Node lower(const op::Scale&, const Operation&, Planner&);
 Node lower(const op::SigmoidGate&, const Operation&, Planner&);
 Node lower(const op::KeepOutputs&, const Operation&, Planner&);
+Node lower(const op::Places&, const Operation&, Planner&);
+Node lower(const op::Given&, const Operation&, Planner&);
+Node lower(const op::LayerNorm&, const Operation&, Planner&);
+Node lower(const op::Activate&, const Operation&, Planner&);
+Node lower(const op::Join&, const Operation&, Planner&);
+Node lower(const op::Pool&, const Operation&, Planner&);
+Node lower(const op::WholeAttention&, const Operation&, Planner&);
 Node lower(const op::Linear&, const Operation&, Planner&);
 Node lower(const op::Rotation&, const Operation&, Planner&);
 Node lower(const op::Attention&, const Operation&, Planner&);

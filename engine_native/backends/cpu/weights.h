@@ -20,6 +20,9 @@ class Weights {
 
   void read(ThreadPool& pool, int threads, const CancelFlag* cancel);
 
+  // Also finds the tensors of `other`, which must outlive the use of these.
+  void borrow(const Weights& other) { places_.insert(other.places_.begin(), other.places_.end()); }
+
   const std::byte* data(const TensorRef& tensor) const { return places_.at(tensor.get()); }
   const float* floats(const TensorRef& tensor) const {
     return reinterpret_cast<const float*>(data(tensor));

@@ -120,7 +120,7 @@ class GgmlExecutor : public Executor {
   int64_t steps_ahead() const override { return steps_ahead_; }
 
   const float* logits(int row) const override {
-    return lanes_[lane_].logits + size_t(output_rows_[row]) * layout_.graph.vocabulary();
+    return lanes_[lane_].logits + size_t(output_rows_[row]) * layout_.graph.output().width;
   }
 
   ExpertActivity expert_activity() const override {

@@ -54,6 +54,29 @@ ggml_tensor* Lowering::positions() {
   return input<int32_t>({Content::kPositions, 0, 0}, GGML_TYPE_I32, step.rows(), 1, fill_positions);
 }
 
+ggml_tensor* Lowering::token_types() {
+  const auto fill = [](const Step& step, int32_t* out) {
+    for (const Segment& segment : step.segments) {
+      for (int token = 0; token < segment.rows; ++token) {
+        *out++ = segment.type_at(segment.position + token);
+      }
+    }
+  };
+  return input<int32_t>({Content::kTokenTypes, 0, 0}, GGML_TYPE_I32, step.rows(), 1, fill);
+}
+
+ggml_tensor* Lowering::pooling(bool mean) {
+  const auto fill = [mean](const Step& step, float* row) {
+    for (const Segment& segment : step.segments) {
+      const int tokens = mean ? segment.rows : 1;
+      std::fill_n(row, step.rows(), 0.0f);
+      std::fill_n(row + segment.first_row, tokens, 1.0f / tokens);
+      row += step.rows();
+    }
+  };
+  return input<float>({Content::kPooling, 0, mean}, GGML_TYPE_F32, step.rows(), step.outputs, fill);
+}
+
 ggml_tensor* Lowering::output_rows() {
   return input<int32_t>({Content::kOutputRows, 0, 0}, GGML_TYPE_I32, step.outputs, 1,
                         [](const Step& step, int32_t* out) {

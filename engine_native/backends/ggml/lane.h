@@ -10,7 +10,7 @@ namespace edge0::ggml {
 struct Lane {
   static size_t guesses_offset(const Layout& layout, const Bounds& bounds) {
     return bounds.input_bytes +
-           sizeof(float) * layout.options.step_outputs * layout.graph.vocabulary();
+           sizeof(float) * layout.options.step_outputs * layout.graph.output().width;
   }
 
   static size_t bytes(const Layout& layout, const Bounds& bounds) {

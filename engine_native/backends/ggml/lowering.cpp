@@ -61,8 +61,8 @@ ggml_tensor* Lowering::in_units(Value value, float unit) {
 
 // Fused: RMS_NORM, MUL. A norm takes its input in any positive unit.
 ggml_tensor* Lowering::normalize(Scaled x, const TensorRef& factors, float epsilon) {
-  return ggml_mul(*this, ggml_rms_norm(*this, x.tensor, epsilon / (x.unit * x.unit)),
-                  weight(factors));
+  ggml_tensor* normed = ggml_rms_norm(*this, x.tensor, epsilon / (x.unit * x.unit));
+  return factors ? ggml_mul(*this, normed, weight(factors)) : normed;
 }
 
 ggml_tensor* Lowering::heads(ggml_tensor* x, int size, int count, int first, int stride) {

@@ -76,7 +76,10 @@ class Lowering : public Builder {
   // Inputs, which every operation may ask for.
   ggml_tensor* tokens();
   ggml_tensor* positions();
+  ggml_tensor* token_types();
   ggml_tensor* output_rows();
+  // For each output, the weight of each token.
+  ggml_tensor* pooling(bool mean);
   ggml_tensor* cache_rows(int window);
   ggml_tensor* mask(const Part& part, int window);
 
@@ -94,7 +97,7 @@ class Lowering : public Builder {
 
  private:
   // What an input holds, then for which segment and window.
-  enum class Content { kTokens, kPositions, kOutputRows, kCacheRows, kMask };
+  enum class Content { kTokens, kPositions, kTokenTypes, kOutputRows, kPooling, kCacheRows, kMask };
   using InputKey = std::tuple<Content, int, int>;
 
   template <class T, class Fill>
@@ -117,6 +120,13 @@ Results lower(const op::Add&, const Operation&, Lowering&);
 Results lower(const op::Scale&, const Operation&, Lowering&);
 Results lower(const op::SigmoidGate&, const Operation&, Lowering&);
 Results lower(const op::KeepOutputs&, const Operation&, Lowering&);
+Results lower(const op::Places&, const Operation&, Lowering&);
+Results lower(const op::Given&, const Operation&, Lowering&);
+Results lower(const op::LayerNorm&, const Operation&, Lowering&);
+Results lower(const op::Activate&, const Operation&, Lowering&);
+Results lower(const op::Join&, const Operation&, Lowering&);
+Results lower(const op::Pool&, const Operation&, Lowering&);
+Results lower(const op::WholeAttention&, const Operation&, Lowering&);
 Results lower(const op::Linear&, const Operation&, Lowering&);
 Results lower(const op::Rotation&, const Operation&, Lowering&);
 Results lower(const op::Attention&, const Operation&, Lowering&);

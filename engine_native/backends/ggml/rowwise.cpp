@@ -1,10 +1,51 @@
 #include "backends/ggml/lowering.h"
+#include "base/error.h"
 
 namespace edge0::ggml {
 
 Results lower(const op::Embed& embed, const Operation&, Lowering& g) {
   ggml_tensor* rows = ggml_get_rows(g, g.weight(embed.table), g.tokens());
   return {embed.scale == 1 ? rows : ggml_scale(g, rows, embed.scale)};
+}
+
+Results lower(const op::Places& places, const Operation& operation, Lowering& g) {
+  ggml_tensor* types = g.weight(places.types);
+  if (types->ne[1] > 1) types = ggml_get_rows(g, types, g.token_types());
+  ggml_tensor* positions = ggml_get_rows(g, g.weight(places.positions), g.positions());
+  return {ggml_add(g, ggml_add(g, positions, types), g[operation.inputs[0]])};
+}
+
+Results lower(const op::Given&, const Operation&, Lowering&) {
+  throw Error(Category::kIncompatible, "only our CPU kernels take another model's hidden states");
+}
+
+Results lower(const op::LayerNorm& norm, const Operation& operation, Lowering& g) {
+  ggml_tensor* normed = ggml_norm(g, g.contiguous(g[operation.inputs[0]]), norm.epsilon);
+  return {ggml_add(g, ggml_mul(g, normed, g.weight(norm.weight)), g.weight(norm.bias))};
+}
+
+Results lower(const op::Activate& activate, const Operation& operation, Lowering& g) {
+  ggml_tensor* x = g.contiguous(g[operation.inputs[0]]);
+  switch (activate.function) {
+    case kernels::Nonlinearity::kSilu:
+      return {ggml_silu(g, x)};
+    case kernels::Nonlinearity::kGelu:
+      return {ggml_gelu_erf(g, x)};
+    case kernels::Nonlinearity::kGeluTanh:
+      return {ggml_gelu(g, x)};
+    case kernels::Nonlinearity::kTanh:
+      break;
+  }
+  return {ggml_tanh(g, x)};
+}
+
+Results lower(const op::Join&, const Operation& operation, Lowering& g) {
+  return {ggml_concat(g, g[operation.inputs[0]], g[operation.inputs[1]], 0)};
+}
+
+Results lower(const op::Pool& pool, const Operation& operation, Lowering& g) {
+  ggml_tensor* columns = ggml_cont(g, ggml_transpose(g, g[operation.inputs[0]]));
+  return {ggml_mul_mat(g, columns, g.pooling(pool.mean))};
 }
 
 Results lower(const op::Norm& norm, const Operation& operation, Lowering& g) {

@@ -1,6 +1,7 @@
 """Graphs and their operations."""
 
 from collections import abc
+from enum import Enum
 from typing import final
 
 from edge0.native._bound import Bound
@@ -12,6 +13,24 @@ class Value(Bound):
 
     @property
     def width(self) -> int: ...
+
+class Nonlinearity(Enum):
+    SILU = 0
+    GELU = 1
+    GELU_TANH = 2
+    TANH = 3
+
+@final
+class Places(Bound):
+    def __init__(self, *, positions: Tensor, types: Tensor) -> None: ...
+
+@final
+class LayerNorm(Bound):
+    def __init__(self, *, weight: Tensor, bias: Tensor, epsilon: float) -> None: ...
+
+@final
+class WholeAttention(Bound):
+    def __init__(self, *, head_size: int, scale: float) -> None: ...
 
 @final
 class MlpWeights(Bound):
@@ -60,14 +79,22 @@ class DeltaRule(Bound):
 
 @final
 class Graph(Bound):
-    """A model's forward pass, for steps of any shape. The last operation gives the logits.
+    """A model's forward pass, for steps of any shape. The last operation gives the output.
 
-    `engine_native/graph/graph.h` defines the operations. Each checks its shapes and types.
+    `engine_native/graph/operations/` defines the operations. Each checks its shapes and types.
     """
 
     def __init__(self) -> None: ...
     @property
     def vocabulary(self) -> int: ...
+    @staticmethod
+    def borrowing(base: Graph) -> Graph:
+        """An empty one, whose model finds the weights that both use in that of `base`."""
+    @property
+    def output_width(self) -> int: ...
+    @property
+    def whole_texts(self) -> bool:
+        """Whether a segment must be a whole text, with one output."""
     @property
     def recurrent(self) -> bool: ...
     @property
@@ -77,7 +104,16 @@ class Graph(Bound):
     def expert_count(self) -> int:
         """Routed experts in a layer; 0 for a dense model."""
     def embed(self, table: Tensor, scale: float) -> Value: ...
-    def norm(self, x: Value, weight: Tensor, epsilon: float) -> Value: ...
+    def norm(self, x: Value, weight: Tensor | None, epsilon: float) -> Value: ...
+    def layer_norm(self, x: Value, norm: LayerNorm) -> Value: ...
+    def places(self, x: Value, places: Places) -> Value: ...
+    def given(self, width: int) -> Value: ...
+    def activate(self, x: Value, function: Nonlinearity) -> Value: ...
+    def join(self, x: Value, y: Value) -> Value: ...
+    def pool(self, x: Value, mean: bool) -> Value: ...
+    def whole_attention(
+        self, queries: Value, keys: Value, values: Value, attention: WholeAttention
+    ) -> Value: ...
     def linear(
         self, x: Value, projections: abc.Sequence[tuple[Tensor, Tensor | None]]
     ) -> list[Value]:

@@ -119,9 +119,17 @@ class Model(Bound):
     other calls are safe at any time."""
 
     def __init__(
-        self, ledger: Ledger, graph: Graph, options: ModelOptions, cancel: CancelFlag | None = None
+        self,
+        ledger: Ledger,
+        graph: Graph,
+        options: ModelOptions,
+        cancel: CancelFlag | None = None,
+        base: Model | None = None,
     ) -> None:
-        """Reads the weights without the GIL. A cancel raises RuntimeEndedError."""
+        """Reads the weights without the GIL. A cancel raises RuntimeEndedError.
+
+        A model that serves a `base` takes turns with it on its threads, and keeps it in memory.
+        """
     @property
     def steps_ahead(self) -> int:
         """Steps that a GPU had begun before they were asked for."""
@@ -137,7 +145,13 @@ class Model(Bound):
         """Leaves the sequence whole in its pages, and drops what only further steps need."""
     def discard(self, sequence: Sequence) -> None:
         """Empties a sequence whose state may not be numbers."""
-    def step(self, segments: abc.Sequence[_Segment]) -> bool:
+    def step(
+        self,
+        segments: abc.Sequence[_Segment],
+        *,
+        given: bytes = b"",  # a float32 row for each token, if the graph takes them
+        second_from: abc.Sequence[int] = (),  # by segment: where the second text of a pair begins
+    ) -> bool:
         """Appends tokens to sequences, without the GIL.
 
         A segment is (sequence, tokens, outputs, cancel): its last `outputs` tokens get logits.
@@ -154,6 +168,10 @@ class Model(Bound):
         A draw is (sampler, row, guesses, allowed, top_logprobs, is_last). It goes on to the next
         row while the token is the guessed one, and gives its tokens, their logprobs and any error.
         """
+    def score(self, asked: abc.Sequence[tuple[int, int]], top: int) -> list[_Logprobs]:
+        """For each (row, token) of the last step, with at least one of the likeliest tokens."""
+    def hidden(self, row: int) -> bytes:
+        """What that row of logits was computed from, as float32. Only our CPU kernels keep it."""
     def logits(self, row: int) -> memoryview:
         """A float32 row of the last step's outputs, in segment order. It views the model's own
         memory, so it must not be read after the next `step` or `close`."""
@@ -180,6 +198,8 @@ class Sampler(Bound):
         logit_bias: abc.Mapping[int, float] = {},  # -inf bans a token
         prompt: abc.Sequence[int] = (),  # also counted by the repetition penalty
     ) -> None: ...
+    def foresee(self, logits: Buffer, ahead: int) -> int:
+        """The token that it would draw after `ahead` others. Changes no later draw."""
     def sample(self, logits: Buffer, allowed: Buffer | None = None) -> int:
         """`allowed` is a bit mask, the lowest bit first; tokens beyond its end are not allowed.
 

@@ -1,0 +1,21 @@
+// Products of one input with some matrices.
+#pragma once
+
+#include "files/tensor.h"
+
+namespace edge0 {
+
+struct Projection {
+  TensorRef weight;
+  TensorRef bias;  // may be null
+};
+
+namespace op {
+
+// inputs: x. One result for each projection.
+struct Linear {
+  std::vector<Projection> projections;
+};
+
+}  // namespace op
+}  // namespace edge0
