@@ -8,6 +8,37 @@ Shapes = dict[str, tuple[int, ...]]
 
 
 def tensor_shapes(config: Config) -> Shapes:
+    return _encoder(config) if config["model_type"] == "bert" else _decoder(config)
+
+
+def _encoder(config: Config) -> Shapes:
+    width, inner = config["hidden_size"], config["intermediate_size"]
+    layer: Shapes = {f"attention.self.{name}": (width, width) for name in ("query", "key", "value")}
+    layer |= {
+        "attention.output.dense": (width, width),
+        "attention.output.LayerNorm": (width,),
+        "intermediate.dense": (inner, width),
+        "output.dense": (width, inner),
+        "output.LayerNorm": (width,),
+    }
+    modules: Shapes = {"embeddings.LayerNorm": (width,), "pooler.dense": (width, width)}
+    for index in range(config["num_hidden_layers"]):
+        modules |= _under(f"encoder.layer.{index}", layer)
+    tables = _matrices(
+        word_embeddings=(config["vocab_size"], width),
+        position_embeddings=(config["max_position_embeddings"], width),
+        token_type_embeddings=(config["type_vocab_size"], width),
+    )
+    shapes = _under("embeddings", tables) | _matrices(**modules)
+    shapes |= {f"{name}.bias": shape[:1] for name, shape in modules.items()}
+    if "id2label" not in config:
+        return shapes
+    labels = len(config["id2label"])
+    classifier = {"weight": (labels, width), "bias": (labels,)}
+    return _under("bert", shapes) | _under("classifier", classifier)
+
+
+def _decoder(config: Config) -> Shapes:
     width, model_type = config["hidden_size"], config["model_type"].removesuffix("_text")
     embedding = "word_embeddings" if model_type == "bailing_hybrid" else "embed_tokens"
     last_norm = "embedding_norm" if model_type.startswith("lfm2") else "norm"

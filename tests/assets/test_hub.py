@@ -10,6 +10,7 @@ from edge0.assets.inventory import cached_models, remove_cached
 from edge0.errors import AssetInvalidError, IncompatibleError, InvalidArgumentError
 from tests.assets.files import edit_json, rewrite_gguf, shard, visible
 from tests.assets.mock_hub import COMMIT, running_hub
+from tests.support import tiny_models
 
 PARTS = [f"Q4_K_M/tiny-Q4_K_M-0000{number}-of-00002.gguf" for number in (1, 2)]
 
@@ -294,3 +295,9 @@ def test_a_hub_model_is_listed_and_removed_by_its_name(hub, checkpoint, cache):
     assert [each.name for each in cached_models(cache)] == ["lab/tiny:Q4_0", "lab/tiny:Q8_0"]
     remove_cached("lab/tiny", cache)
     assert [each.name for each in cached_models(cache)] == ["lab/tiny:Q4_0"]
+
+
+def test_an_embedding_model_comes_with_its_pooling(hub, tiny_model, tmp_path, cache):
+    hub.publish("lab/embedder", tiny_models.checkpoint("bert_cls", tmp_path / "embedder"))
+    folder = pull("lab/embedder:F32", cache_dir=cache)
+    assert (folder / "model.gguf").read_bytes() == tiny_model("bert_cls").read_bytes()

@@ -21,6 +21,7 @@ DEFAULT_TYPE = "Q8_0"
 
 _TYPE = r"\w[\w-]{0,31}"
 _HUB_NAME = re.compile(rf"(\w[\w.-]{{0,95}}/\w[\w.-]{{0,95}})(?::({_TYPE}))?", re.ASCII)
+_CHECKPOINT_FILES = ("*.json", "*.jinja", "*.safetensors", "*Pooling/config.json")
 _TYPE_SPELLINGS = {"FP16": "F16", "FP32": "F32"}
 
 
@@ -177,7 +178,7 @@ def _checkpoint_source(checkpoint: Path, weight_type: str) -> _Source:
 
         return convert(checkpoint, _standard(weight_type), folder, progress)
 
-    inputs = (p for p in checkpoint.glob("*") if p.suffix in (".json", ".jinja", ".safetensors"))
+    inputs = (path for pattern in _CHECKPOINT_FILES for path in checkpoint.glob(pattern))
     return _Source(
         f"{checkpoint.name}--{_fingerprint(str(checkpoint))}--{weight_type}",
         f"{checkpoint.name}@{_version(inputs)}:{weight_type}",
@@ -199,10 +200,8 @@ def _copy_source(path: Path) -> _Source:
 
 def _version(paths: Iterable[Path]) -> str:
     """The change time also catches a file that was replaced with its size and date kept."""
-    files = {path.name: path.stat() for path in sorted(paths) if path.is_file()}
-    return _fingerprint(
-        [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in files.items()]
-    )
+    files = [(path.name, path.stat()) for path in sorted(paths) if path.is_file()]
+    return _fingerprint([(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in files])
 
 
 def _fingerprint(value: object) -> str:

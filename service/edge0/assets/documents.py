@@ -22,11 +22,15 @@ def read_text(path: Path, limit: int = MAX_DOCUMENT_BYTES) -> str:
         raise AssetInvalidError(f"{path} is not UTF-8 text; save it as UTF-8") from error
 
 
-def read_object(path: Path, limit: int = MAX_DOCUMENT_BYTES) -> dict[str, Any]:
+def read_json(path: Path, limit: int = MAX_DOCUMENT_BYTES) -> Any:
     try:
-        document = json.loads(read_text(path, limit))
+        return json.loads(read_text(path, limit))
     except (ValueError, RecursionError) as error:
         raise AssetInvalidError(f"{path} is not valid JSON: {error}") from error
+
+
+def read_object(path: Path, limit: int = MAX_DOCUMENT_BYTES) -> dict[str, Any]:
+    document = read_json(path, limit)
     if not isinstance(document, dict):
         raise AssetInvalidError(f"{path} must hold a JSON object")
     return document

@@ -4,7 +4,7 @@ import re
 import shutil
 from pathlib import Path, PurePosixPath
 
-from edge0.assets.conversion import checkpoint, convert, families, quantization
+from edge0.assets.conversion import check_settings, checkpoint, convert, pooling, quantization
 from edge0.assets.model_assets import PART_SUFFIX
 from edge0.assets.progress import Progress
 from edge0.assets.repository import Repository, StoredRepository, open_repository
@@ -72,7 +72,10 @@ def _fetch_gguf(repository: Repository, parts: list[str], folder: Path) -> Path:
 
 def _fetch_checkpoint(repository: Repository) -> Path:
     folder = repository.get(checkpoint.CONFIG).parent
-    families.family_of(folder).parameters()  # refuses what we cannot run, before the gigabytes come
+    for filename in repository.filenames:
+        if filename in pooling.DOCUMENTS or PurePosixPath(filename).match(pooling.POOLING_CONFIGS):
+            repository.get(filename)
+    check_settings(folder)  # refuses what we cannot run, before the gigabytes come
     for filename in checkpoint.DOCUMENTS:
         if filename in repository.filenames:
             repository.get(filename)

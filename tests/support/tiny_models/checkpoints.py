@@ -12,9 +12,10 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from benchmarks.synthetic_checkpoints import tensor_shapes
-from tests.support.tiny_models.configs import CONFIGS
-from tests.support.tiny_models.vocabularies import write_tokenizer
+from tests.support.tiny_models.configs import CONFIGS, PASSAGE_CONFIGS
+from tests.support.tiny_models.vocabularies import write_tokenizer, write_word_pieces
 
+LONGEST_INPUT = 96  # of the models that embed
 _E2M1 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6], np.float32)
 # gpt-oss's experts, and the lesser of their two scales: some gates pass the limit of 7.
 _MXFP4_EXPONENTS = {"gate_up_proj": -3, "down_proj": -9}
@@ -22,7 +23,7 @@ _MXFP4_EXPONENTS = {"gate_up_proj": -3, "down_proj": -9}
 
 def checkpoint(family, folder, **settings):
     """Writes the checkpoint into `folder`; `settings` replace those of its config.json."""
-    config = CONFIGS[family] | settings
+    config = (CONFIGS | PASSAGE_CONFIGS)[family] | settings
     folder.mkdir(parents=True, exist_ok=True)
     weights = {}
     for name, shape in tensor_shapes(config).items():
@@ -31,10 +32,33 @@ def checkpoint(family, folder, **settings):
         else:
             values = _values(name, shape, config["model_type"])
             weights[name] = values.astype(np.float32).astype(ml_dtypes.bfloat16)
+    if pooling := config.pop("pooling", None):
+        weights = {name.removeprefix("model."): values for name, values in weights.items()}
+        _write_modules(folder, pooling, config.pop("normalize"), config["hidden_size"])
     save_file(weights, folder / "model.safetensors", metadata={"format": "pt"})
-    write_tokenizer(config["model_type"], folder)
+    if config["model_type"] == "bert":
+        write_word_pieces(folder)
+    else:
+        write_tokenizer(config["model_type"], folder, pooled=bool(pooling))
     (folder / "config.json").write_text(json.dumps(config))
     return folder
+
+
+def _write_modules(folder, pooling, normalize, width):
+    paths = {"Transformer": "", "Pooling": "1_Pooling", "Normalize": "2_Normalize"}
+    modules = [
+        {"idx": i, "name": str(i), "path": path, "type": f"sentence_transformers.models.{kind}"}
+        for i, (kind, path) in enumerate(paths.items())
+    ]
+    mode = {"pooling_mode_mean_tokens": False} | {f"pooling_mode_{pooling}": True}
+    documents = {
+        "modules.json": modules if normalize else modules[:2],
+        "1_Pooling/config.json": {"word_embedding_dimension": width, **mode},
+        "sentence_bert_config.json": {"max_seq_length": LONGEST_INPUT, "do_lower_case": False},
+    }
+    (folder / "1_Pooling").mkdir(exist_ok=True)
+    for name, document in documents.items():
+        (folder / name).write_text(json.dumps(document))
 
 
 def _random(name):
@@ -44,7 +68,7 @@ def _random(name):
 
 def _values(name, shape, model_type):
     noise = _random(name).standard_normal(shape)
-    if "norm" in name or name.endswith(("per_expert_scale", "mamba.D")):
+    if "norm" in name or name.endswith(("Norm.weight", "per_expert_scale", "mamba.D")):
         return _norm(name, model_type, 0.3 * noise)
     if name.endswith("layer_scalar"):
         return 0.8 + 0.1 * noise
@@ -61,7 +85,7 @@ def _values(name, shape, model_type):
     if len(shape) == 1 or name.endswith("_bias"):
         return 0.5 * noise
     gain = 2 if name.endswith(("lm_head.weight", "embed_tokens.weight")) else 1
-    gain *= 1.4 if "q_proj" in name or "k_proj" in name else 1
+    gain *= 1.4 if any(part in name for part in ("q_proj", "k_proj", ".query", ".key")) else 1
     return gain * noise / np.sqrt(shape[-1])
 
 

@@ -107,7 +107,7 @@ _GRANITE4 = _GRANITE | {
     "mamba_n_heads": 4,
     "mamba_d_head": 32,
     "mamba_n_groups": 1,
-    "mamba_d_state": 16,
+    "mamba_d_state": 128,
     "mamba_d_conv": 4,
 }
 _LATENT = {
@@ -287,4 +287,27 @@ CONFIGS = {
         expert_swiglu_limit_list=[0, 0, 1, 0.5],
         share_expert_swiglu_limit_list=[0, 0, 0, 1],
     ),
+}
+
+_BERT = {
+    "model_type": "bert",
+    "architectures": ["BertModel"],
+    "vocab_size": 192,
+    "hidden_size": 64,
+    "intermediate_size": 96,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "max_position_embeddings": 128,
+    "type_vocab_size": 2,
+    "hidden_act": "gelu",
+    "layer_norm_eps": 1e-12,
+}
+# Models that embed or rerank. `pooling` and `normalize` go into sentence-transformers' files.
+PASSAGE_CONFIGS = {
+    "bert": _BERT | {"pooling": "mean_tokens", "normalize": True},
+    "bert_cls": _BERT | {"pooling": "cls_token", "normalize": False},
+    "bert_reranker": _BERT
+    | {"architectures": ["BertForSequenceClassification"], "id2label": {"0": "LABEL_0"}},
+    "qwen3_embedding": CONFIGS["qwen3"]
+    | {"tie_word_embeddings": True, "pooling": "lasttoken", "normalize": True},
 }

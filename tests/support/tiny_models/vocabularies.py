@@ -1,8 +1,9 @@
-"""The tiny checkpoints' tokenizers. All end in the same special tokens."""
+"""The tiny checkpoints' tokenizers. Those of decoders all have the same special tokens."""
 
 import json
+import string
 
-from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 CHAT_TEMPLATE = (
     "{% for message in messages %}"
@@ -18,7 +19,7 @@ END_TOKEN = VOCABULARY - 1
 _SPACE = "\u2581"
 
 
-def write_tokenizer(model_type, folder):
+def write_tokenizer(model_type, folder, pooled):
     settings = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "<|im_end|>"}
     if model_type == "gemma4_text":
         tokenizer = _byte_fallback()
@@ -30,9 +31,32 @@ def write_tokenizer(model_type, folder):
     tokenizer.add_special_tokens(SPECIAL_TOKENS)
     if model_type == "glm4_moe_lite":
         tokenizer.add_special_tokens(GLM_TOKENS)
+    if pooled:  # as Qwen3-Embedding has it
+        end = (SPECIAL_TOKENS[0], tokenizer.token_to_id(SPECIAL_TOKENS[0]))
+        tokenizer.post_processor = processors.TemplateProcessing(f"$A {end[0]}", None, [end])
+    _save(tokenizer, settings, folder)
+    (folder / "chat_template.jinja").write_text(CHAT_TEMPLATE)
+
+
+def write_word_pieces(folder):
+    special = {role: f"[{role.upper()}]" for role in ("pad", "unk", "cls", "sep", "mask")}
+    pieces = [*string.ascii_lowercase, *string.digits, *_MERGED.split()]
+    pieces = [*special.values(), *pieces, *(f"##{p}" for p in pieces), *string.punctuation, *"天气"]
+    tokenizer = Tokenizer(models.WordPiece({p: i for i, p in enumerate(pieces)}, unk_token="[UNK]"))
+    tokenizer.add_special_tokens(list(special.values()))
+    tokenizer.normalizer = normalizers.BertNormalizer()
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.decoder = decoders.WordPiece()
+    tokenizer.post_processor = processors.TemplateProcessing(
+        "[CLS] $A [SEP]", "[CLS] $A [SEP] $B:1 [SEP]:1", [("[CLS]", 2), ("[SEP]", 3)]
+    )
+    settings = {"tokenizer_class": "BertTokenizer", "do_lower_case": True, "model_max_length": 128}
+    _save(tokenizer, settings | {f"{role}_token": text for role, text in special.items()}, folder)
+
+
+def _save(tokenizer, settings, folder):
     tokenizer.save(str(folder / "tokenizer.json"))
     (folder / "tokenizer_config.json").write_text(json.dumps(settings))
-    (folder / "chat_template.jinja").write_text(CHAT_TEMPLATE)
 
 
 def _bpe(alphabet, merged, **options):

@@ -17,6 +17,7 @@ from edge0.errors import AssetInvalidError, IncompatibleError
 Values = NDArray[np.float32]
 Bytes = NDArray[np.uint8]
 Index = slice | tuple[slice, ...]
+Settings = Mapping[str, Any]  # config.json's keys
 Parameters = dict[str, Any]  # GGUF keys, without the architecture's prefix
 
 CONFIG = "config.json"
@@ -38,7 +39,7 @@ class Config:
     """
 
     path: Path
-    values: Mapping[str, Any]
+    values: Settings
 
     @classmethod
     def read(cls, folder: Path) -> Self:

@@ -11,9 +11,10 @@ from functools import partial
 import numpy as np
 from gguf import GGMLQuantizationType
 
-from edge0.assets.conversion.checkpoint import Bytes, StoredTensor, Values
+from edge0.assets.conversion.checkpoint import Bytes, Index, StoredTensor, Values
 
 BLOCK_VALUES = 1 << 22  # read at a time from a large matrix
+MLP_NAMES = ("gate_proj", "up_proj", "down_proj")
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ def halves(first: str, second: str) -> Rule:
         rows = both // 2
         for name, start in ((first, 0), (second, rows)):
             spans = _spans(start, start + rows, width)
+            indices: list[Index]
             if experts:
                 indices = [(slice(e, e + 1), span) for e in range(experts[0]) for span in spans]
             else:
@@ -89,9 +91,7 @@ def exp(logs: Values) -> Values:
     return np.asarray(np.exp(logs, dtype=np.float64), np.float32)
 
 
-def gated_mlp(
-    module: str, suffix: str = "", names: Sequence[str] = ("gate_proj", "up_proj", "down_proj")
-) -> Rules:
+def gated_mlp(module: str, suffix: str = "", names: Sequence[str] = MLP_NAMES) -> Rules:
     return {
         f"{module}.{name}": f"ffn_{role}{suffix}"
         for name, role in zip(names, ("gate", "up", "down"), strict=True)

@@ -13,11 +13,19 @@ from gguf import GGUFWriter, TokenType
 
 from edge0.assets.conversion import checkpoint
 from edge0.assets.conversion.families.family import Family, VocabularyStyle
+from edge0.assets.conversion.pooling import lowers_case
 from edge0.assets.documents import read_object, read_text
 from edge0.errors import AssetInvalidError, IncompatibleError
 
 END_TOKENS_KEY = "edge0.end_token_ids"
 _SPACE = "\u2581"
+_ROLES = ("bos", "eos", "unk", "pad", "mask")
+# tokenizer_config.json's names for the settings of BERT's normalizer.
+_BERT_SETTINGS = {
+    "do_lower_case": "lowercase",
+    "strip_accents": "strip_accents",
+    "tokenize_chinese_chars": "handle_chinese_chars",
+}
 
 # llama.cpp's name for a pre-tokenizer, by the first of these fragments that its JSON holds.
 _PRE_TOKENIZERS = {
@@ -34,16 +42,8 @@ _PRE_TOKENIZERS = {
 
 def add_vocabulary(writer: GGUFWriter, family: Family, generation: Mapping[str, Any]) -> None:
     folder, config, style = family.folder, family.config, family.vocabulary
-    tokenizer = read_object(folder / checkpoint.TOKENIZER)
     settings = checkpoint.read_optional(folder / checkpoint.TOKENIZER_CONFIG)
-    if tokenizer["model"]["type"] != "BPE":
-        raise IncompatibleError(f"{folder / checkpoint.TOKENIZER}: only BPE tokenizers convert")
-    size = config.count("vocab_size")
-    tokenizer["added_tokens"] = [
-        added
-        for added in tokenizer["added_tokens"]
-        if added["id"] < size or added["content"] not in style.placeholders
-    ]
+    tokenizer, size = _read_tokenizer(family, settings), config.count("vocab_size")
     ids = tokenizer["model"]["vocab"] | {t["content"]: t["id"] for t in tokenizer["added_tokens"]}
     if max(ids.values()) >= size:
         raise AssetInvalidError(f"{config.path}: the tokenizer has more tokens than 'vocab_size'")
@@ -59,11 +59,48 @@ def add_vocabulary(writer: GGUFWriter, family: Family, generation: Mapping[str, 
 
     special = _special_ids(settings, ids)
     special |= {role: ids[text] for role, text in style.roles.items() if text in ids}
+    first, last = _framing_token(tokenizer, 0), _framing_token(tokenizer, -1)
+    if model == "bert":
+        special |= {"bos": ids[first], "sep": ids[last]}
+        writer.add_token_type_count(config.count("type_vocab_size"))
+    if last and (family.pooling or model == "bert"):
+        special["eos"] = ids[last]
+        writer.add_add_eos_token(True)
     ends: list[Any] = [special.get("eos"), *_listed(config.values), *_listed(generation)]
     _add_special_tokens(writer, special, [i for i in dict.fromkeys(ends) if i in range(size)])
-    writer.add_add_bos_token(style.always_starts or _starts_with_token(tokenizer))
+    writer.add_add_bos_token(style.always_starts or bool(first))
     if template := _chat_template(folder, settings):
         writer.add_chat_template(template)
+
+
+def _read_tokenizer(family: Family, settings: Mapping[str, Any]) -> Any:
+    """tokenizer.json, changed so that it says by itself what the model's other files add."""
+    path, style = family.folder / checkpoint.TOKENIZER, family.vocabulary
+    tokenizer = read_object(path)
+    kind = "WordPiece" if style.model == "bert" else "BPE"
+    if tokenizer["model"].setdefault("type", kind) != kind:
+        raise IncompatibleError(f"{path}: only {kind} tokenizers convert for this family")
+    size = family.config.count("vocab_size")
+    tokenizer["added_tokens"] = [
+        added
+        for added in tokenizer["added_tokens"]
+        if added["id"] < size or added["content"] not in style.placeholders
+    ]
+    lowered = lowers_case(family.folder)
+    if kind == "WordPiece":
+        _settle_normalizer(tokenizer["normalizer"], settings, lowered)
+    elif lowered:
+        raise family.config.unsupported("do_lower_case before a BPE tokenizer")
+    return tokenizer
+
+
+def _settle_normalizer(normalizer: Any, settings: Mapping[str, Any], lowered: bool) -> None:
+    """In transformers, tokenizer_config.json has the last word."""
+    for setting, key in _BERT_SETTINGS.items():
+        normalizer[key] = settings.get(setting, normalizer[key])
+    if normalizer["strip_accents"] is None:
+        normalizer["strip_accents"] = normalizer["lowercase"]
+    normalizer["lowercase"] |= lowered
 
 
 def _tokens(
@@ -85,6 +122,8 @@ def _tokens(
 def _spelling(model: str, text: str, type_: TokenType) -> str:
     if model == "llama" and type_ == TokenType.USER_DEFINED:
         return text.replace(_SPACE, " ")  # these are looked for before spaces are escaped
+    if model == "bert" and type_ != TokenType.CONTROL:
+        return text[2:] if text.startswith("##") else _SPACE + text
     return text
 
 
@@ -110,17 +149,29 @@ def _add_gemma4(writer: GGUFWriter, tokenizer: Any, size: int) -> None:
     writer.add_add_space_prefix(False)
 
 
+def _add_word_piece(writer: GGUFWriter, tokenizer: Any, size: int) -> None:
+    writer.add_add_sep_token(False)  # the end token alone parts a pair of texts
+    # The `gguf` package has no methods for these yet.
+    for key in ("lowercase", "strip_accents"):
+        writer.add_bool(f"tokenizer.ggml.normalizer.{key}", tokenizer["normalizer"][key])
+
+
 def _add_merges(writer: GGUFWriter, tokenizer: Any) -> None:
     merges = tokenizer["model"]["merges"]
     writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in merges])
 
 
 # By llama.cpp's name for the kind of tokenizer.
-_MODELS = {"llama": _add_sentencepiece, "gpt2": _add_byte_level, "gemma4": _add_gemma4}
+_MODELS = {
+    "llama": _add_sentencepiece,
+    "gpt2": _add_byte_level,
+    "gemma4": _add_gemma4,
+    "bert": _add_word_piece,
+}
 
 
 def _special_ids(settings: Mapping[str, Any], ids: dict[str, int]) -> dict[str, int]:
-    entries = {role: settings.get(f"{role}_token") for role in ("bos", "eos", "unk", "pad")}
+    entries = {role: settings.get(f"{role}_token") for role in _ROLES}
     texts = {role: e["content"] if isinstance(e, dict) else e for role, e in entries.items()}
     return {role: ids[text] for role, text in texts.items() if text in ids}
 
@@ -139,10 +190,15 @@ def _add_special_tokens(writer: GGUFWriter, special: dict[str, int], ends: list[
         writer.add_array(END_TOKENS_KEY, ends)
 
 
-def _starts_with_token(tokenizer: Any) -> bool:
+def _framing_token(tokenizer: Any, place: int) -> str:
+    """What the tokenizer adds as the first (0) or the last (-1) token of a text, if anything."""
     processor = tokenizer.get("post_processor") or {}
-    steps = processor.get("processors", [processor])
-    return any("SpecialToken" in step["single"][0] for step in steps if "single" in step)
+    for step in processor.get("processors", [processor]):
+        if step.get("type") == "BertProcessing":
+            return str(step["sep" if place else "cls"][0])
+        if "single" in step and "SpecialToken" in step["single"][place]:
+            return str(step["single"][place]["SpecialToken"]["id"])
+    return ""
 
 
 def _chat_template(folder: Path, settings: Mapping[str, Any]) -> Any:

@@ -5,7 +5,7 @@ import os
 import struct
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -37,17 +37,29 @@ _MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueErro
 def convert(source: Path, weight_type: str, folder: Path, progress: Progress = no_progress) -> Path:
     """Converts the checkpoint in `source`, and returns the GGUF that it wrote in `folder`."""
     quantization.check_type(weight_type)
-    try:
+    check_settings(source)
+    with _plain_errors(source):
         _convert(source, weight_type, folder / GGUF_NAME, progress)
+    return folder / GGUF_NAME
+
+
+def check_settings(source: Path) -> None:
+    """Refuses what cannot be converted, as far as that shows without the weights."""
+    with _plain_errors(source):
+        family_of(source).parameters()
+
+
+@contextmanager
+def _plain_errors(source: Path) -> Iterator[None]:
+    try:
+        yield
     except _MALFORMED as error:
         raise AssetInvalidError(
             f"the checkpoint in {source} is malformed ({str(error)[:120]}); download it again"
         ) from error
-    return folder / GGUF_NAME
 
 
 def _convert(source: Path, weight_type: str, path: Path, progress: Progress) -> None:
-    family_of(source).parameters()  # a refusal says more than a missing file of weights
     stored = checkpoint.stored_tensors(source)
     family = family_of(source, stored)
     parameters = family.parameters()
@@ -78,7 +90,8 @@ def _check_outline(weights: list[Weight], family: Family, parameters: Parameters
     shapes = {weight.kind: weight.shape for weight in weights}
     if shapes.get("token_embd") != (config.count("vocab_size"), config.count("hidden_size")):
         raise AssetInvalidError(f"{config.path} does not fit the checkpoint's embed_tokens")
-    if config.get("tie_word_embeddings") is False and "output" not in shapes:
+    untied = config.get("tie_word_embeddings") is False and "pooling_type" not in parameters
+    if untied and "output" not in shapes:
         raise AssetInvalidError(f"{config.path} asks for an lm_head, but the checkpoint has none")
     if weights[-1].layer + 1 != parameters["block_count"]:
         raise AssetInvalidError(f"{config.path}: 'num_hidden_layers' does not fit the checkpoint")

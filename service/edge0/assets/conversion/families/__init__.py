@@ -4,6 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from edge0.assets.conversion.checkpoint import Config
+from edge0.assets.conversion.families.bert import Bert
 from edge0.assets.conversion.families.family import Family
 from edge0.assets.conversion.families.gemma import Gemma3, Gemma4
 from edge0.assets.conversion.families.glm import Glm4MoeLite
@@ -22,6 +23,7 @@ __all__ = ["Family", "family_of"]
 # By config.json's `model_type`.
 _FAMILIES: dict[str, type[Family]] = {
     "bailing_hybrid": BailingHybrid,
+    "bert": Bert,
     "gemma3": Gemma3,
     "gemma4": Gemma4,
     "glm4_moe_lite": Glm4MoeLite,

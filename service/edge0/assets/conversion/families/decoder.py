@@ -1,9 +1,11 @@
 """The usual decoder, which the other families change."""
 
+from collections.abc import Sequence
+
 from edge0.assets.conversion.checkpoint import Parameters, Values
 from edge0.assets.conversion.families.family import Family
 from edge0.assets.conversion.rope import rope_parameters, rope_tensors, rope_type
-from edge0.assets.conversion.rules import Rules, gated_mlp, halves
+from edge0.assets.conversion.rules import MLP_NAMES, Rules, dropped, gated_mlp, halves
 
 SIGMOID_GATING = 2  # a value of `expert_gating_func`
 
@@ -36,7 +38,9 @@ class Decoder(Family):
             "attention.key_length": self.head_size(),
             "attention.value_length": self.head_size(),
             "attention.layer_norm_rms_epsilon": config.number("rms_norm_eps"),
-        } | rope_parameters(config, self.rotated_size())
+            **rope_parameters(config, self.rotated_size()),
+            **self.pooling,
+        }
 
     def head_size(self) -> int:
         even_share = self.config.count("hidden_size") // self.config.count("num_attention_heads")
@@ -75,7 +79,8 @@ class Decoder(Family):
         return rope_tensors(self.config, self.rotated_size())
 
     def model_rules(self) -> Rules:
-        return {"embed_tokens": "token_embd", "norm": "output_norm", "lm_head": "output"}
+        head = dropped if self.pooling else "output"
+        return {"embed_tokens": "token_embd", "norm": "output_norm", "lm_head": head}
 
     def layer_rules(self, layer: int) -> Rules:
         return {
@@ -88,11 +93,11 @@ class Decoder(Family):
         } | gated_mlp("mlp")
 
 
-def routed_experts(module: str, *names: str) -> Rules:
+def routed_experts(module: str, names: Sequence[str] = MLP_NAMES) -> Rules:
     """Checkpoints have three tensors for each expert, or two for all of them."""
-    each = f"{module}.experts.*"
     return {
         f"{module}.gate": "ffn_gate_inp",
         f"{module}.experts.gate_up_proj": halves("ffn_gate_exps.weight", "ffn_up_exps.weight"),
         f"{module}.experts.down_proj": "ffn_down_exps.weight",
-    } | (gated_mlp(each, "_exps", names) if names else gated_mlp(each, "_exps"))
+        **gated_mlp(f"{module}.experts.*", "_exps", names),
+    }

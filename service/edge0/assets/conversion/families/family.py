@@ -6,7 +6,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
-from edge0.assets.conversion.checkpoint import Config, Parameters, Values
+from edge0.assets.conversion.checkpoint import Config, Parameters, Settings, Values
+from edge0.assets.conversion.pooling import embedding_parameters
 from edge0.assets.conversion.rules import Rules
 
 _MOST_LAYERS = 4096
@@ -33,7 +34,7 @@ class Family(ABC):
     """Each method refuses a configuration that is malformed, or needs what we do not implement."""
 
     architecture: str
-    defaults: ClassVar[Mapping[str, object]] = {}  # as transformers has them
+    defaults: ClassVar[Settings] = {}  # as transformers has them
     aliases: ClassVar[Mapping[str, str]] = {}  # the family's own keys, and the usual ones
     vocabulary = VocabularyStyle()
 
@@ -46,6 +47,7 @@ class Family(ABC):
         self.layers = self.config.count("num_hidden_layers")
         if self.layers > _MOST_LAYERS:
             raise config.unsupported(f"more than {_MOST_LAYERS} layers")
+        self.pooling = embedding_parameters(self.config)
 
     @abstractmethod
     def parameters(self) -> Parameters: ...

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import ClassVar
 
-from edge0.assets.conversion.checkpoint import Config, Parameters
+from edge0.assets.conversion.checkpoint import Config, Parameters, Settings
 from edge0.assets.conversion.families.decoder import Decoder
 from edge0.assets.conversion.families.family import VocabularyStyle
 from edge0.assets.conversion.rules import Rules, dropped, plus_one
@@ -24,7 +24,7 @@ class _Gemma(Decoder):
     activation = "gelu_pytorch_tanh"
     aliases: ClassVar = {"hidden_activation": "hidden_act", "top_k_experts": "num_experts_per_tok"}
     # A multimodal checkpoint leaves out of its text settings whatever has these values.
-    defaults: ClassVar = {
+    defaults: ClassVar[Settings] = {
         "hidden_size": 2304,
         "intermediate_size": 9216,
         "num_attention_heads": 8,
@@ -51,7 +51,11 @@ class _Gemma(Decoder):
 
 class Gemma3(_Gemma):
     architecture = "gemma3"
-    defaults: ClassVar = {**_Gemma.defaults, "vocab_size": 262_208, "sliding_window": 4096}
+    defaults: ClassVar[Settings] = {
+        **_Gemma.defaults,
+        "vocab_size": 262_208,
+        "sliding_window": 4096,
+    }
     vocabulary = VocabularyStyle(placeholders=("<image_soft_token>",))
 
     def parameters(self) -> Parameters:
@@ -73,7 +77,7 @@ class Gemma3(_Gemma):
 
 class Gemma4(_Gemma):
     architecture = "gemma4"
-    defaults: ClassVar = {
+    defaults: ClassVar[Settings] = {
         **_Gemma.defaults,
         "vocab_size": 262_144,
         "sliding_window": 512,
@@ -107,7 +111,7 @@ class Gemma4(_Gemma):
             return Config(config.path, sizes)
         listed = {int(layer): sizes for layer, sizes in config.get("per_layer_config").items()}
         sizes = listed.get(self.layers - 1, {})
-        wanted = [{} if windowed else sizes for windowed in self._windowed]
+        wanted: list[Settings] = [{} if windowed else sizes for windowed in self._windowed]
         regular = [listed.get(layer, {}) for layer in range(self.layers)] == wanted
         if not regular or set(sizes) - {"head_dim", "num_key_value_heads"}:
             raise config.unsupported("a per_layer_config beyond the heads of full attention")
@@ -136,7 +140,7 @@ class Gemma4(_Gemma):
             local, full = (c.count("num_key_value_heads") for c in (config, self._global))
             parameters["attention.head_count_kv"] = [local if w else full for w in self._windowed]
         if config.get("use_double_wide_mlp"):
-            size = parameters["feed_forward_length"]
+            size = config.count("intermediate_size")
             sizes = [2 * size if self._shares(layer) else size for layer in range(self.layers)]
             parameters["feed_forward_length"] = sizes
         if config.get("enable_moe_block"):

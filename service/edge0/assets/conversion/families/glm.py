@@ -2,14 +2,14 @@
 
 from typing import ClassVar
 
-from edge0.assets.conversion.checkpoint import Parameters
+from edge0.assets.conversion.checkpoint import Parameters, Settings
 from edge0.assets.conversion.families.family import VocabularyStyle
 from edge0.assets.conversion.families.latent import Latent
 
 
 class Glm4MoeLite(Latent):
     architecture = "deepseek2"
-    defaults: ClassVar = {
+    defaults: ClassVar[Settings] = {
         "first_k_dense_replace": 1,
         "n_group": 1,
         "topk_group": 1,

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 from gguf import GGMLQuantizationType
 
-from edge0.assets.conversion.checkpoint import Bytes, Parameters, StoredTensor, Values
+from edge0.assets.conversion.checkpoint import Bytes, Parameters, Settings, StoredTensor, Values
 from edge0.assets.conversion.families.decoder import Decoder
 from edge0.assets.conversion.rules import Part, Rule, Rules, dropped
 
@@ -16,7 +16,7 @@ _BLOCK_VALUES = 32
 
 class GptOss(Decoder):
     architecture = "gpt-oss"
-    defaults: ClassVar = {"head_dim": 64, "rope_theta": 150_000.0}
+    defaults: ClassVar[Settings] = {"head_dim": 64, "rope_theta": 150_000.0}
     quantization_method = "mxfp4"
 
     def parameters(self) -> Parameters:

@@ -30,7 +30,7 @@ class GraniteMoe(Granite):
         return super().parameters() | self.expert_parameters()
 
     def layer_rules(self, layer: int) -> Rules:
-        experts = routed_experts("block_sparse_moe") | {
+        experts: Rules = routed_experts("block_sparse_moe") | {
             "block_sparse_moe.router": "ffn_gate_inp",
             "block_sparse_moe.router.layer": "ffn_gate_inp",
             "block_sparse_moe.input_linear": halves("ffn_gate_exps", "ffn_up_exps"),

@@ -38,6 +38,7 @@ class Latent(Decoder):
         if config.get("q_lora_rank") is not None:
             parameters["attention.q_lora_rank"] = config.count("q_lora_rank")
         if rope_type(config) != "default" and config.get("mscale_all_dim"):
+            config.require("mscale", config.get("mscale_all_dim"))  # a GGUF has one key for both
             parameters["rope.scaling.yarn_log_multiplier"] = 0.1 * config.number("mscale_all_dim")
         return parameters
 

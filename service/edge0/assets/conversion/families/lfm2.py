@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from edge0.assets.conversion.checkpoint import Parameters
+from edge0.assets.conversion.checkpoint import Parameters, Settings
 from edge0.assets.conversion.families.decoder import SIGMOID_GATING, Decoder, routed_experts
 from edge0.assets.conversion.rules import Rules, convolution, gated_mlp
 
@@ -11,7 +11,7 @@ _MLP = ("w1", "w3", "w2")
 
 class Lfm2(Decoder):
     architecture = "lfm2"
-    defaults: ClassVar = {"rope_theta": 1e6, "rms_norm_eps": 1e-5}
+    defaults: ClassVar[Settings] = {"rope_theta": 1e6, "rms_norm_eps": 1e-5}
     aliases: ClassVar = {
         "norm_eps": "rms_norm_eps",
         "block_ff_dim": "intermediate_size",
@@ -79,4 +79,4 @@ class Lfm2Moe(Lfm2):
 
     def layer_rules(self, layer: int) -> Rules:
         bias: Rules = {"feed_forward.expert_bias": "exp_probs_b.bias"}
-        return super().layer_rules(layer) | routed_experts("feed_forward", *_MLP) | bias
+        return super().layer_rules(layer) | routed_experts("feed_forward", _MLP) | bias

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import ClassVar
 
-from edge0.assets.conversion.checkpoint import Parameters
+from edge0.assets.conversion.checkpoint import Parameters, Settings
 from edge0.assets.conversion.families.latent import Latent
 from edge0.assets.conversion.rules import Rules, changed, exp
 
@@ -15,7 +15,12 @@ _CLAMPS = {
 
 class BailingHybrid(Latent):
     architecture = "bailingmoe3"
-    defaults: ClassVar = {"head_dim": 128, "rope_theta": 6e6, "n_group": 8, "topk_group": 4}
+    defaults: ClassVar[Settings] = {
+        "head_dim": 128,
+        "rope_theta": 6e6,
+        "n_group": 8,
+        "topk_group": 4,
+    }
     aliases: ClassVar = {"num_shared_experts": "n_shared_experts", "score_function": "scoring_func"}
 
     def parameters(self) -> Parameters:

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from edge0.assets.conversion.checkpoint import Parameters, Values
+from edge0.assets.conversion.checkpoint import Parameters, Settings, Values
 from edge0.assets.conversion.families.decoder import Decoder, routed_experts
 from edge0.assets.conversion.rules import Rules, changed
 
@@ -24,7 +24,7 @@ class Llama(Decoder):
 
 
 class Mistral(Llama):
-    defaults: ClassVar = {"sliding_window": 4096}
+    defaults: ClassVar[Settings] = {"sliding_window": 4096}
 
     def parameters(self) -> Parameters:
         self.config.require("layer_types", None)
@@ -35,19 +35,19 @@ class Mistral(Llama):
 
 
 class Mixtral(Mistral):
-    defaults: ClassVar = {"rope_theta": 1e6}
+    defaults: ClassVar[Settings] = {"rope_theta": 1e6}
 
     def parameters(self) -> Parameters:
         return super().parameters() | self.expert_parameters()
 
     def layer_rules(self, layer: int) -> Rules:
-        experts = routed_experts("block_sparse_moe", "w1", "w3", "w2") | routed_experts("mlp")
+        experts = routed_experts("block_sparse_moe", ("w1", "w3", "w2")) | routed_experts("mlp")
         return super().layer_rules(layer) | experts
 
 
 class Ministral3(Llama):
     architecture = "mistral3"
-    defaults: ClassVar = {"head_dim": 128}
+    defaults: ClassVar[Settings] = {"head_dim": 128}
 
     def parameters(self) -> Parameters:
         config = self.config
@@ -64,7 +64,7 @@ class Ministral3(Llama):
 
 class SmolLM3(Llama):
     architecture = "smollm3"
-    defaults: ClassVar = {"rope_theta": 2e6}
+    defaults: ClassVar[Settings] = {"rope_theta": 2e6}
 
     def parameters(self) -> Parameters:
         # A GGUF has no key for these: its readers leave the rope out of every fourth layer.

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from edge0.assets.conversion.checkpoint import Parameters
+from edge0.assets.conversion.checkpoint import Parameters, Settings
 from edge0.assets.conversion.families.decoder import Decoder, routed_experts
 from edge0.assets.conversion.rules import Rules
 
@@ -13,7 +13,7 @@ class Qwen2(Decoder):
 
 class Qwen3(Decoder):
     architecture = "qwen3"
-    defaults: ClassVar = {"head_dim": 128}
+    defaults: ClassVar[Settings] = {"head_dim": 128}
 
     def layer_rules(self, layer: int) -> Rules:
         norms: Rules = {"self_attn.q_norm": "attn_q_norm", "self_attn.k_norm": "attn_k_norm"}
@@ -22,7 +22,7 @@ class Qwen3(Decoder):
 
 class Qwen3Moe(Qwen3):
     architecture = "qwen3moe"
-    defaults: ClassVar = {"norm_topk_prob": False}
+    defaults: ClassVar[Settings] = {"norm_topk_prob": False}
 
     def parameters(self) -> Parameters:
         config = self.config

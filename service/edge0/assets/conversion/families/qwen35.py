@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from edge0.assets.conversion.checkpoint import Parameters, StoredTensor, Values
+from edge0.assets.conversion.checkpoint import Parameters, Settings, StoredTensor, Values
 from edge0.assets.conversion.families.decoder import Decoder
 from edge0.assets.conversion.families.qwen import Qwen3Moe
 from edge0.assets.conversion.rules import (
@@ -24,7 +24,7 @@ _PREDICTION = re.compile(r"(?:model\.)?mtp\.(?:layers\.(?P<layer>\d+)\.)?(?P<res
 
 
 class _DeltaRule(Decoder):
-    defaults: ClassVar = {"head_dim": 256, "partial_rotary_factor": 0.25}
+    defaults: ClassVar[Settings] = {"head_dim": 256, "partial_rotary_factor": 0.25}
 
     def parameters(self) -> Parameters:
         config = self.config
@@ -64,7 +64,7 @@ class _DeltaRule(Decoder):
         return super().model_rules() | {"norm": plus_one("output_norm")}
 
     def layer_rules(self, layer: int) -> Rules:
-        rules = super().layer_rules(layer) | {
+        rules: Rules = super().layer_rules(layer) | {
             "input_layernorm": plus_one("attn_norm"),
             "post_attention_layernorm": plus_one("post_attention_norm"),
             "self_attn.q_norm": plus_one("attn_q_norm"),
@@ -93,7 +93,7 @@ class _SharedExpert(Qwen3Moe):
 
 class Qwen35(_DeltaRule):
     architecture = "qwen35"
-    defaults: ClassVar = {**_DeltaRule.defaults, "mrope_section": [11, 11, 10]}
+    defaults: ClassVar[Settings] = {**_DeltaRule.defaults, "mrope_section": [11, 11, 10]}
 
     def layer_rules(self, layer: int) -> Rules:
         tile = self._tile
