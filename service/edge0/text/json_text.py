@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import islice
 from typing import Any
 
 from edge0.errors import InvalidArgumentError
@@ -32,9 +33,10 @@ def parse_object(text: str, field: str) -> dict[str, Any]:
     return value
 
 
-def count_parts(text: str) -> int:
-    """About how many keys and values the text holds, found without making them."""
-    return sum(1 for found in _UP_TO_A_PART.finditer(text) if found[1])
+def count_parts(text: str, most: int | None = None) -> int:
+    """About how many keys and values the text holds, up to one past `most`. Makes none."""
+    parts = (1 for found in _UP_TO_A_PART.finditer(text) if found[1])
+    return sum(islice(parts, None if most is None else most + 1))
 
 
 def to_json(value: object) -> str:

@@ -48,6 +48,10 @@ class Reply:
         """A bit for each token that may come next, the lowest first; None if any may."""
         return self._constraint.allowed() if self._constraint else None
 
+    def forced(self) -> list[int]:
+        """The tokens that are certain to come next: each is all that `allowed` has at its turn."""
+        return self._constraint.forced() if self._constraint else []
+
     def feed(self, token: int) -> list[OutputEvent]:
         """At an end token, raises if the answer or a call does not fit its schema."""
         if token in self._tokenizer.end_tokens:

@@ -16,7 +16,7 @@ _PART = re.compile(
     r".{1,4096}\Z|.{1,4096}(?=[ \n])|.{1,4096}(?=[\t!-/:-@\[-`{-~\u3002\u4e00-\u9fff])|.{4096}",
     re.DOTALL,
 )
-_TOKEN_BYTES = 250  # as measured: the library holds each piece twice, in hash tables
+_TOKEN_BYTES = 320  # as measured: the library holds each piece twice, in hash tables
 _USUAL_IDS = {"unknown": 100, "bos": 101, "seperator": 102}  # GGUF's spelling
 
 

@@ -34,7 +34,9 @@ class Constraint:
         self._turn = compiler.turn(self._named) if compiler and whole_turn else None
         self._block: Block | None = None  # the last one that was taken up
         self._call: Matcher | None = None  # follows it
-        self._forced: deque[int] = deque()
+        self._forced: deque[int] = deque()  # a tag of the reasoning, which no matcher sees
+        self._usual: deque[int] = deque()  # the tokens of text that a matcher forces
+        self._mask: bytes | None = None  # a matcher's, for the next token
         self._in_reasoning = parser.in_reasoning
         self._opening = (  # tokens that may begin the turn, besides those of the grammar
             tokenizer.encode_continuation(THINK_OPEN)
@@ -46,21 +48,29 @@ class Constraint:
         self._close_when_due()
 
     def allowed(self) -> bytes | None:
-        if self._forced:
-            return _flip(bytes(self._forced[0] // 8 + 1), [self._forced[0]])
-        if self._call:
-            return self._call.mask()
-        if self._turn is None:
-            return None
-        if self._in_reasoning:
-            return None if self._parser.reasoning_ends_in_calls else self._no_end
-        mask = self._turn.mask()
+        if certain := self.forced():
+            return _flip(bytes(certain[0] // 8 + 1), certain[:1])
+        mask = self._mask
+        if mask is None:
+            is_free = self._turn is None or self._parser.reasoning_ends_in_calls
+            return None if is_free else self._no_end
         if self._opening and not mask[self._opening[0] // 8] >> self._opening[0] % 8 & 1:
             return _flip(mask, self._opening[:1])
         return mask
 
+    def forced(self) -> list[int]:
+        matcher = self._call or (None if self._in_reasoning else self._turn)
+        if matcher and self._mask is None and not self._forced and not self._usual:
+            self._mask = matcher.mask()
+            if not self._opening:
+                self._usual.extend(matcher.usual_tokens(self._mask))
+        return list(self._forced or self._usual)
+
     def accept(self, token: int) -> None:
         """Call it after the parser has seen the token."""
+        self._mask = None
+        if self._usual and self._usual.popleft() != token:
+            self._usual.clear()
         if self._in_reasoning and self._budget is not None:
             self._budget -= 1
         if self._forced:

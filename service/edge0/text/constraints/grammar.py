@@ -5,6 +5,7 @@ into the same pieces.
 """
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,8 @@ from edge0.text.tokenizer import Tokenizer
 
 # Else llguidance spells out all the text that a grammar forces, be it gigabytes, in one step.
 _NO_FORCING = '%llguidance {"no_forcing": true}'
+# Of a rule. llguidance cannot take back tokens in a grammar that has one.
+_ONE_WAY_OPTION = re.compile(r"\b(stop|suffix|max_tokens)\s*[=#/]")
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,8 @@ class Source:
     text: str
     compiling_bytes: int
     has_callers_lark: bool
+    tags: frozenset[int]  # the control tokens that it names
+    can_roll_back: bool
 
 
 class Grammar:
@@ -31,13 +36,15 @@ class Grammar:
         self._lines: list[str] = []
         self._names: dict[tuple[str, str], str] = {}
         self._parts: list[dict[str, Any]] = []
+        self._tags: set[int] = set()
         self._count = 0
         self._footprint = Footprint()
 
     def tag(self, text: str) -> str:
         """The text, or the control token that has it."""
-        tokens = [f"<[{token}]>" for token, piece in self._control_tokens.items() if piece == text]
-        return either([literal(text), *tokens])
+        tokens = [token for token, piece in self._control_tokens.items() if piece == text]
+        self._tags.update(tokens)
+        return either([literal(text), *(f"<[{token}]>" for token in tokens)])
 
     def name(self) -> str:
         """For a rule that is used before it is defined."""
@@ -76,7 +83,14 @@ class Grammar:
         self._footprint.add(start)
         source = "\n".join([_NO_FORCING, f"start: {start}", *self._lines])
         text = json.dumps({"grammars": [{"name": "main", "lark_grammar": source}, *self._parts]})
-        return Source(text, self._footprint.bytes, bool(self._parts))
+        is_one_way = any(_ONE_WAY_OPTION.search(part["lark_grammar"]) for part in self._parts)
+        return Source(
+            text,
+            self._footprint.bytes,
+            has_callers_lark=bool(self._parts),
+            tags=frozenset(self._tags),
+            can_roll_back=not is_one_way,
+        )
 
 
 def literal(text: str) -> str:

@@ -3,9 +3,11 @@
 import resource
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
-_SIZES = Path("/proc/self/statm")
+import psutil
+
+_PROCESS = psutil.Process()
+_USAGE = getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)  # only Linux counts by thread
 _PAGE_BYTES = resource.getpagesize()
 
 
@@ -30,10 +32,9 @@ class Growth:
 
 
 def _thread_faults() -> int:
-    return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+    return resource.getrusage(_USAGE).ru_minflt
 
 
 def _resident_pages() -> int:
-    with _SIZES.open("rb", buffering=0) as file:
-        _, resident, from_files, *_ = file.read(256).split()
-    return int(resident) - int(from_files)
+    memory = _PROCESS.memory_info()
+    return int(memory.rss - getattr(memory, "shared", 0)) // _PAGE_BYTES

@@ -1,7 +1,8 @@
 """Follows a grammar token by token, with llguidance."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
 
@@ -9,6 +10,7 @@ from edge0.errors import InvalidArgumentError, UnsupportedError
 from edge0.heap import map_large_blocks, return_freed_heap
 from edge0.text.constraints.grammar import Source
 from edge0.text.constraints.growth import Growth
+from edge0.text.constraints.lookahead import Lookahead
 from edge0.text.deep_stack import on_deep_stack
 from edge0.text.tokenizer import Tokenizer
 
@@ -52,6 +54,7 @@ class Index:
         self._index = LLTokenizer(
             TokenizerWrapper(vocabulary), eos_token=sorted(tokenizer.end_tokens), slices=_SLICES
         )
+        self._lookahead = Lookahead(self._index, vocabulary.tokens)
         vocabulary.tokens.clear()  # the index has its own copy
         return_freed_heap()
 
@@ -60,13 +63,14 @@ class Index:
         return self._index.greedy_tokenize(text)
 
     def compile(self, source: Source) -> "Matcher":
-        return Matcher(self._index, source)
+        return Matcher(self._index, self._lookahead, source)
 
 
 class Matcher:
-    def __init__(self, index: LLTokenizer, source: Source) -> None:
+    def __init__(self, index: LLTokenizer, lookahead: Lookahead, source: Source) -> None:
         self.tokens: list[int] = []  # consumed so far
         self._index = index
+        self._lookahead = lookahead
         self._source = source
         self._matcher = _compile(index, source)
         self._growth = Growth()
@@ -89,6 +93,8 @@ class Matcher:
     def consume(self, tokens: Sequence[int]) -> bool:
         """False if they do not fit."""
         self.tokens += tokens
+        # Quick tokens save up no more than a turn begins with.
+        self._seconds_left = min(self._seconds_left + _SECONDS_PER_TOKEN, _FIRST_SECONDS)
         with self._growth.counting():
             return self._matcher.try_consume_tokens(list(tokens)) == len(tokens) and not self.error
 
@@ -97,16 +103,27 @@ class Matcher:
         self._matcher.reset()
 
     def mask(self) -> bytes:
-        started = time.thread_time()
-        if self._growth.bytes > self._room:
-            self._start_afresh()
-        with self._growth.counting():
-            mask = self._matcher.compute_bitmask()
-        self._seconds_left += _SECONDS_PER_TOKEN - (time.thread_time() - started)
-        self._seconds_left = min(self._seconds_left, _FIRST_SECONDS)  # quick tokens save up no more
+        with self._timed():
+            if self._growth.bytes > self._room:
+                self._start_afresh()
+            with self._growth.counting():
+                return self._matcher.compute_bitmask()
+
+    def usual_tokens(self, mask: bytes) -> list[int]:
+        """Those of the text that must come next, given the present mask."""
+        lookahead, tags = self._lookahead, self._source.tags
+        if not self._source.can_roll_back or lookahead.only_byte(self._matcher, mask, tags) is None:
+            return []
+        with self._timed(), self._growth.counting():
+            return lookahead.tokens(self._matcher, mask, tags, self.tokens)
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        started, seconds = time.thread_time(), self._seconds_left
+        yield
+        self._seconds_left = seconds - (time.thread_time() - started)
         if self.error or self._seconds_left < 0:
             raise _too_complex()
-        return mask
 
     def _start_afresh(self) -> None:
         """Drops the lexer's states for all the tokens that were allowed and not chosen."""
