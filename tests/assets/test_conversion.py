@@ -97,6 +97,14 @@ def test_gemma4_as_newer_transformers_saves_it(tiny_model, tmp_path):
     assert converted(checkpoint).read_bytes() == tiny_model("gemma4").read_bytes()
 
 
+def test_the_unified_gemma4_is_a_dense_one(tiny_model, tmp_path):
+    checkpoint = tiny_models.checkpoint("gemma4", tmp_path / "checkpoint")
+    config = tiny_models.CONFIGS["gemma4"] | {"model_type": "gemma4_unified_text"}
+    del config["hidden_size_per_layer_input"]
+    (checkpoint / "config.json").write_text(json.dumps(config))
+    assert converted(checkpoint).read_bytes() == tiny_model("gemma4").read_bytes()
+
+
 def test_an_image_token_beyond_the_embedding_is_left_out(tiny_model, tmp_path):
     """As in the published Gemma 3 1B."""
     checkpoint = tiny_models.checkpoint("gemma3", tmp_path / "checkpoint")
@@ -127,6 +135,12 @@ def test_the_tokenizer_and_generation_settings_are_carried(checkpoint):
     assert assets.metadata["edge0.end_token_ids"] == [287, 285]
     assert assets.metadata["tokenizer.chat_template"] == tiny_models.CHAT_TEMPLATE
     assert json.loads(assets.metadata["tokenizer.huggingface.json"]) == tokenizer
+
+
+def test_a_template_that_only_the_processor_has(checkpoint, tiny_model):
+    (checkpoint / "chat_template.jinja").unlink()
+    edit_json(checkpoint / "chat_template.json", chat_template=tiny_models.CHAT_TEMPLATE)
+    assert converted(checkpoint).read_bytes() == tiny_model("llama").read_bytes()
 
 
 def test_a_model_that_does_not_sample_recommends_greedy(checkpoint):
@@ -173,6 +187,7 @@ def test_a_sentencepiece_tokenizer(checkpoint):
         ("granitehybrid", {"time_step_limit": [0.0, 0.1]}, "time_step_limit"),
         ("glm4_moe_lite", {"rope_interleave": False}, "rope_interleave"),
         ("bailing_hybrid", {"kda_safe_gate": False}, "kda_safe_gate"),
+        ("bailing_hybrid", {"architectures": ["BailingMoeV2_5ForCausalLM"]}, "BailingMoeV2_5"),
     ],
 )
 def test_a_feature_that_we_lack_is_named(tmp_path, family, change, named):

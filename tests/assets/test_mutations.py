@@ -109,7 +109,7 @@ def test_manifests(directory):
     assert outcomes == {"accepted", "asset_invalid", "incompatible"}
 
 
-@pytest.mark.parametrize("family", ["llama3", "qwen35moe"])
+@pytest.mark.parametrize("family", ["llama3", "qwen35moe", "gemma4_small", "bailing_hybrid"])
 def test_checkpoint_configurations(tmp_path, family):
     checkpoint = tiny_models.checkpoint(family, tmp_path / "checkpoint")
     outcomes = set()

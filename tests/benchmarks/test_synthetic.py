@@ -1,5 +1,4 @@
 import math
-from dataclasses import replace
 
 import gguf
 import pytest
@@ -8,20 +7,40 @@ import edge0
 from benchmarks import limits, synthetic
 from benchmarks.synthetic import SHAPES
 
+# Without towers for images and sound, and without prediction layers.
+PUBLISHED_BILLIONS = {
+    "granite-1b": 1.33,
+    "dense-3b": 3.08,
+    "qwen3.5-35b-a3b": 34.7,
+    "qwen3-next-80b": 79.7,
+    "gemma3-1b": 1.0,
+    "gemma4-e2b": 4.65,
+    "gemma4-26b": 25.2,
+    "gemma4-31b": 30.7,
+    "gpt-oss-20b": 20.9,
+    "phi3-mini": 3.82,
+    "phi4-mini": 3.84,
+    "ministral3-3b": 3.43,
+    "lfm2-350m": 0.354,
+    "lfm2-8b": 8.34,
+    "granite4-h-350m": 0.34,
+    "granite4-h-tiny": 6.94,
+    "glm4.7-flash": 29.9,
+    "ling3-tiny": 7.89,
+}
+
 
 @pytest.fixture(scope="module")
 def one_layer(tmp_path_factory):
     path = tmp_path_factory.mktemp("synthetic") / "granite.gguf"
-    synthetic.write(replace(SHAPES["granite-1b-q4_0"], layers=1, vocabulary=2000), path)
+    synthetic.write(SHAPES["granite-1b-q4_0"].cut(1, vocab_size=2000), path)
     return path
 
 
-@pytest.mark.parametrize(
-    ("shape", "billions"), [("granite-1b-q4_0", 1.3), ("dense-3b", 3.1), ("qwen3.5-35b-a3b", 34.7)]
-)
+@pytest.mark.parametrize(("shape", "billions"), PUBLISHED_BILLIONS.items())
 def test_a_shape_has_as_many_weights_as_its_model(shape, billions):
-    weights = sum(math.prod(weight.shape) for weight in SHAPES[shape].weights())
-    assert round(weights / 1e9, 1) == billions
+    weights = sum(math.prod(weight.shape) for weight, _ in SHAPES[shape].tensors())
+    assert weights / 1e9 == pytest.approx(billions, rel=0.01)
 
 
 def test_random_weights_keep_the_size_of_their_input(one_layer):

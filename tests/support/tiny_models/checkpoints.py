@@ -11,7 +11,7 @@ import ml_dtypes
 import numpy as np
 from safetensors.numpy import save_file
 
-from benchmarks.synthetic_checkpoints import tensor_shapes
+from benchmarks.synthetic.checkpoints import tensor_shapes
 from tests.support.tiny_models.configs import CONFIGS, PASSAGE_CONFIGS
 from tests.support.tiny_models.vocabularies import write_tokenizer, write_word_pieces
 

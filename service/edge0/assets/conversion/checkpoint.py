@@ -25,9 +25,17 @@ GENERATION_CONFIG = "generation_config.json"
 TOKENIZER = "tokenizer.json"
 TOKENIZER_CONFIG = "tokenizer_config.json"
 CHAT_TEMPLATE = "chat_template.jinja"
+PROCESSOR_TEMPLATE = "chat_template.json"  # where older multimodal checkpoints have it
 WEIGHTS = "model.safetensors"
 WEIGHTS_INDEX = "model.safetensors.index.json"
-DOCUMENTS = (GENERATION_CONFIG, TOKENIZER, TOKENIZER_CONFIG, CHAT_TEMPLATE, WEIGHTS_INDEX)
+DOCUMENTS = (
+    GENERATION_CONFIG,
+    TOKENIZER,
+    TOKENIZER_CONFIG,
+    CHAT_TEMPLATE,
+    PROCESSOR_TEMPLATE,
+    WEIGHTS_INDEX,
+)
 MAX_COUNT = 1 << 26  # well above the longest contexts, which are the largest counts
 
 
@@ -43,11 +51,15 @@ class Config:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        values = read_object(folder / CONFIG)
+        return cls.of(folder / CONFIG, read_object(folder / CONFIG))
+
+    @classmethod
+    def of(cls, path: Path, document: Settings) -> Self:
+        values = dict(document)
         for section in ("text_config", "rope_scaling", "rope_parameters", "full_attention"):
             if isinstance(values.get(section), dict):
                 values |= values[section]
-        return cls(folder / CONFIG, values)
+        return cls(path, values)
 
     def get(self, key: str, default: Any = None) -> Any:
         value = self.values.get(key)

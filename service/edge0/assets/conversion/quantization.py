@@ -96,5 +96,5 @@ def encode(rows: Values | Bytes, type_: Type) -> bytes:
     """Bytes are a checkpoint's own quantized blocks, in GGML's layout already."""
     if type_ == Type.F32 or rows.dtype == np.uint8:
         return rows.tobytes()
-    ggml_name = type_.name[0].lower() + type_.name[1:]  # "q4_K"
+    ggml_name = type_.name.lower().replace("_k", "_K")  # "q4_K"
     return native.quantize(np.ascontiguousarray(rows).data, rows.shape[-1], ggml_name)

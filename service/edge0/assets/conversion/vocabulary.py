@@ -203,4 +203,7 @@ def _framing_token(tokenizer: Any, place: int) -> str:
 
 def _chat_template(folder: Path, settings: Mapping[str, Any]) -> Any:
     path = folder / checkpoint.CHAT_TEMPLATE
-    return read_text(path) if path.exists() else settings.get("chat_template")
+    if path.exists():
+        return read_text(path)
+    processor = checkpoint.read_optional(folder / checkpoint.PROCESSOR_TEMPLATE)
+    return settings.get("chat_template") or processor.get("chat_template")

@@ -20,8 +20,8 @@ from gguf import (
 
 from edge0.assets import recommended
 from edge0.assets.conversion import checkpoint, quantization
-from edge0.assets.conversion.checkpoint import Parameters
-from edge0.assets.conversion.families import Family, family_of
+from edge0.assets.conversion.checkpoint import Config, Parameters
+from edge0.assets.conversion.families import Family, family_for
 from edge0.assets.conversion.quantization import Type
 from edge0.assets.conversion.vocabulary import add_vocabulary
 from edge0.assets.conversion.weights import Weight, plan_weights
@@ -46,7 +46,7 @@ def convert(source: Path, weight_type: str, folder: Path, progress: Progress = n
 def check_settings(source: Path) -> None:
     """Refuses what cannot be converted, as far as that shows without the weights."""
     with _plain_errors(source):
-        family_of(source).parameters()
+        family_for(Config.read(source)).parameters()
 
 
 @contextmanager
@@ -61,7 +61,7 @@ def _plain_errors(source: Path) -> Iterator[None]:
 
 def _convert(source: Path, weight_type: str, path: Path, progress: Progress) -> None:
     stored = checkpoint.stored_tensors(source)
-    family = family_of(source, stored)
+    family = family_for(Config.read(source), stored)
     parameters = family.parameters()
     weights = plan_weights(stored.values(), family)
     _check_outline(weights, family, parameters)
@@ -74,8 +74,9 @@ def _convert(source: Path, weight_type: str, path: Path, progress: Progress) -> 
         writer.add_file_type(
             LlamaFileType[f"{'ALL' if weight_type == 'F32' else 'MOSTLY'}_{weight_type}"]
         )
-        _add_settings(writer, family, parameters)
-        total = _write_header(writer, tensors)
+        add_parameters(writer, parameters)
+        _add_text_settings(writer, family)
+        total = write_header(writer, tensors)
 
     with path.open("ab") as file:
         done = 0
@@ -97,10 +98,13 @@ def _check_outline(weights: list[Weight], family: Family, parameters: Parameters
         raise AssetInvalidError(f"{config.path}: 'num_hidden_layers' does not fit the checkpoint")
 
 
-def _add_settings(writer: GGUFWriter, family: Family, parameters: Parameters) -> None:
+def add_parameters(writer: GGUFWriter, parameters: Parameters) -> None:
     for key, value in parameters.items():
         type_ = GGUFValueType.UINT32 if type(value) is int else GGUFValueType.get_type(value)
         writer.add_key_value(f"{writer.arch}.{key}", value, type_)
+
+
+def _add_text_settings(writer: GGUFWriter, family: Family) -> None:
     generation = checkpoint.read_optional(family.folder / checkpoint.GENERATION_CONFIG)
     for name, value in recommended.from_checkpoint(generation).items():
         key = recommended.SETTINGS[name].gguf_key
@@ -108,7 +112,7 @@ def _add_settings(writer: GGUFWriter, family: Family, parameters: Parameters) ->
     add_vocabulary(writer, family, generation)
 
 
-def _write_header(writer: GGUFWriter, tensors: list[tuple[Weight, Type]]) -> int:
+def write_header(writer: GGUFWriter, tensors: list[tuple[Weight, Type]]) -> int:
     """Returns the bytes of weights that it announces."""
     total = 0
     for weight, type_ in tensors:

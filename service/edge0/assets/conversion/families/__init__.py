@@ -1,12 +1,11 @@
 """The families that can be converted: each one's settings and tensors, in llama.cpp's form."""
 
 from collections.abc import Collection
-from pathlib import Path
 
 from edge0.assets.conversion.checkpoint import Config
 from edge0.assets.conversion.families.bert import Bert
 from edge0.assets.conversion.families.family import Family
-from edge0.assets.conversion.families.gemma import Gemma3, Gemma4
+from edge0.assets.conversion.families.gemma import Gemma3, Gemma4, Gemma4Unified
 from edge0.assets.conversion.families.glm import Glm4MoeLite
 from edge0.assets.conversion.families.gpt_oss import GptOss
 from edge0.assets.conversion.families.granite import Granite, GraniteHybrid, GraniteMoe
@@ -18,7 +17,7 @@ from edge0.assets.conversion.families.qwen import Qwen2, Qwen3, Qwen3Moe
 from edge0.assets.conversion.families.qwen35 import Qwen3Next, Qwen35, Qwen35Moe
 from edge0.errors import IncompatibleError
 
-__all__ = ["Family", "family_of"]
+__all__ = ["Family", "family_for"]
 
 # By config.json's `model_type`.
 _FAMILIES: dict[str, type[Family]] = {
@@ -26,6 +25,7 @@ _FAMILIES: dict[str, type[Family]] = {
     "bert": Bert,
     "gemma3": Gemma3,
     "gemma4": Gemma4,
+    "gemma4_unified": Gemma4Unified,
     "glm4_moe_lite": Glm4MoeLite,
     "gpt_oss": GptOss,
     "granite": Granite,
@@ -48,8 +48,7 @@ _FAMILIES: dict[str, type[Family]] = {
 }
 
 
-def family_of(folder: Path, tensor_names: Collection[str] = ()) -> Family:
-    config = Config.read(folder)
+def family_for(config: Config, tensor_names: Collection[str] = ()) -> Family:
     model_type = str(config.get("model_type")).removesuffix("_text")
     if model_type not in _FAMILIES:
         raise IncompatibleError(

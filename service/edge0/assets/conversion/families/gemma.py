@@ -177,3 +177,14 @@ class Gemma4(_Gemma):
             "post_feedforward_layernorm_1": "post_ffw_norm_1",
             "post_feedforward_layernorm_2": "post_ffw_norm_2",
         }
+
+
+class Gemma4Unified(Gemma4):
+    """The 12B, which differs only in how it sees and hears."""
+
+    defaults: ClassVar[Settings] = {
+        **Gemma4.defaults,
+        "max_position_embeddings": 262_144,
+        "sliding_window": 1024,
+        "hidden_size_per_layer_input": 0,
+    }

@@ -25,8 +25,12 @@ class BailingHybrid(Latent):
 
     def parameters(self) -> Parameters:
         config = self.config
-        config.require("no_kda_lora", True)
-        config.require("kda_safe_gate", True)
+        # Ling 2 has the same model type.
+        config.require("architectures", ["BailingMoeV3ForCausalLM"], ["BailingHybridForCausalLM"])
+        for switch in ("no_kda_lora", "kda_safe_gate", "linear_silu"):
+            config.require(switch, True)
+        for switch in ("use_mla_nope", "use_nGPT", "scale_router_input", "value_norm"):
+            config.require(switch, False)
         config.require("gated_attention_proj_granularity_type", "head_wise")
         shared = config.count("moe_intermediate_size") * config.count("n_shared_experts", 1)
         parameters = super().parameters() | {
