@@ -37,6 +37,11 @@ def test_q4_k_m_mixes_types_and_falls_back_on_odd_widths(tiny_model):
         assert np.linalg.norm(values - exact.data) < 0.09 * np.linalg.norm(exact.data)
 
 
+def test_q4_k_m_counts_only_the_layers_that_have_values(tiny_model):
+    tensors = GGUFReader(tiny_model("lfm2", "Q4_K_M", hidden_size=256)).tensors
+    assert [t.tensor_type.name for t in tensors if "attn_v" in t.name] == ["Q6_K"]
+
+
 def test_memory_stays_below_the_largest_tensor(checkpoint):
     rows, width = 4096, 8192
     wide = np.ones((rows, width), np.float16)

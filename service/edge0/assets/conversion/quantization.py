@@ -21,6 +21,7 @@ _MAIN_TYPES = {
 }
 # For rows that are not a whole number of 256-value blocks.
 _FALLBACKS = {Type.Q4_K: Type.Q5_0, Type.Q5_K: Type.Q5_1, Type.Q6_K: Type.Q8_0}
+_VALUES = ("attn_v", "attn_qkv")
 # Routers, convolutions and the tables of an encoder's positions, by how their names begin.
 _SMALL_AND_SENSITIVE = (
     "ffn_gate_inp",
@@ -43,6 +44,7 @@ def choose_types(weights: list[Weight], weight_type: str, parameters: Parameters
     main = _MAIN_TYPES[weight_type]
     untied = any(weight.kind == "output" for weight in weights)
     heads = ("output",) if untied else ("token_embd", "per_layer_token_embd")
+    values = sorted({weight.layer for weight in weights if weight.kind in _VALUES})
 
     def choose(weight: Weight) -> Type:
         if weight.packed_as is not None:
@@ -56,24 +58,30 @@ def choose_types(weights: list[Weight], weight_type: str, parameters: Parameters
             return main
         if weight.kind in heads:
             return Type.Q6_K
-        return _four_bit_type(weight, main, parameters)
+        return _four_bit_type(weight, main, parameters, values)
 
     return [_fitting(choose(weight), weight.shape[-1]) for weight in weights]
 
 
-def _four_bit_type(weight: Weight, main: Type, parameters: Parameters) -> Type:
+def _four_bit_type(weight: Weight, main: Type, parameters: Parameters, values: list[int]) -> Type:
+    """`values` are the layers that have a projection of values."""
     if parameters.get("expert_count") == 8:  # as in Mixtral, where attention is a small part
-        if weight.kind in ("attn_k", "attn_v", "attn_qkv"):
+        if weight.kind in ("attn_k", *_VALUES):
             return Type.Q8_0
         if weight.kind == "attn_output" and main == Type.Q4_K:
             return Type.Q5_K
-    sensitive = weight.kind in ("attn_v", "attn_qkv") or weight.kind.startswith("ffn_down")
-    if main == Type.Q4_K and sensitive:
-        layer, layers = weight.layer, parameters["block_count"]
-        at_an_end = not layers // 8 <= layer < 7 * layers // 8
-        if at_an_end or (layer - layers // 8) % 3 == 2:
-            return Type.Q6_K
-    return main
+    if weight.kind in _VALUES:
+        finer = _gets_more_bits(values.index(weight.layer), len(values))
+    else:
+        is_down = weight.kind.startswith("ffn_down")
+        finer = is_down and _gets_more_bits(weight.layer, parameters["block_count"])
+    return Type.Q6_K if finer and main == Type.Q4_K else main
+
+
+def _gets_more_bits(place: int, count: int) -> bool:
+    """The outer eighths do, and every third between them."""
+    inner = range(count // 8, 7 * count // 8)
+    return place not in inner or (place - inner.start) % 3 == 2
 
 
 def _fitting(wanted: Type, row_length: int) -> Type:
