@@ -7,19 +7,23 @@ from hypothesis import strategies as st
 
 import edge0
 from edge0 import GenerationOverrides, StopReason
-from edge0.engine.scheduling.drafts import MAX_DRAFT, Drafter
-from edge0.engine.scheduling.job import LEAST_CHANCE
+from edge0.engine.drafts.draft import MAX_DRAFT, Draft, Prices
+from edge0.engine.drafts.lookup import Lookup
 from tests.engine.helpers import HELLO, fixed, reply, trace, user
 
 ROW_COST = 0.3  # of a drafted row, in one-row steps
 
 
+def propose(lookup, most, row_price=ROW_COST):
+    return Draft.of(lookup.guesses(), Prices(row_price), most).tokens
+
+
 def speed_up(prompt, output):
-    """Plays a known output through the drafter."""
+    """Plays a known output through the lookup."""
     tokens, whole, cost = [*prompt, output[0]], prompt + output, 0
-    drafter = Drafter(tokens, LEAST_CHANCE)
+    lookup = Lookup(tokens)
     while len(tokens) < len(whole):
-        draft = drafter.propose(min(MAX_DRAFT, len(whole) - len(tokens) - 1))
+        draft = propose(lookup, min(MAX_DRAFT, len(whole) - len(tokens) - 1))
         cost += 1 + ROW_COST * len(draft)
         for guess in [*draft, None]:
             tokens.append(whole[len(tokens)])
@@ -43,9 +47,9 @@ def test_a_copy_with_edits_pays():
 
 def test_a_copy_is_taken_up_again_one_token_after_an_edit():
     tokens = [*range(30), *range(10)]
-    drafter = Drafter(tokens, LEAST_CHANCE)
+    lookup = Lookup(tokens)
     tokens += [99, 98, 11]
-    assert drafter.propose(2) == [12, 13]
+    assert propose(lookup, 2) == [12, 13]
 
 
 def test_text_that_copies_nothing_costs_nearly_nothing():
@@ -64,26 +68,26 @@ def test_matches_that_keep_failing_are_given_up_and_copying_is_taken_up_again():
 @given(st.lists(st.integers(0, 2), min_size=2, max_size=60), st.integers(0, MAX_DRAFT))
 def test_a_draft_continues_an_earlier_occurrence_of_the_last_token(text, most):
     tokens = text[:1]
-    drafter = Drafter(tokens, 0.01)
+    lookup = Lookup(tokens)
     for token in text[1:]:
         tokens.append(token)
-        draft = drafter.propose(most)
+        draft = propose(lookup, most, row_price=0)
         assert len(draft) <= most
         if draft:
             assert bytes(tokens[-1:] + draft) in bytes(tokens + draft)[:-1]
 
 
-def test_a_drafter_takes_a_few_bytes_a_token():
+def test_a_lookup_takes_a_few_bytes_a_token():
     tokens = words(1, 100_000)
     tracemalloc.start()
-    Drafter(tokens, LEAST_CHANCE).propose(MAX_DRAFT)
+    propose(Lookup(tokens), MAX_DRAFT)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 16 * len(tokens)
 
 
 def test_a_match_begins_at_a_token_and_not_inside_one():
-    assert Drafter([0x100, 0x200, 0x300, 0x400, 0x500, 7, 1, 2, 3, 4], 0.01).propose(1) == []
+    assert not list(Lookup([0x100, 0x200, 0x300, 0x400, 0x500, 7, 1, 2, 3, 4]).guesses())
 
 
 def test_drafts_are_on_by_default_counted_and_keep_to_max_tokens(runtime, script):
@@ -114,7 +118,9 @@ def test_a_turn_that_ends_within_a_draft_leaves_sound_state(runtime, tiny_model,
     model, unused = runtime.load_model(tiny_model(family)), 0
     for repeats in range(13, 17):
         session = model.create_session()
-        first = session.generate(HELLO, fixed(99, regex=f"(ABC){{{repeats}}}"))
+        first = session.generate(
+            HELLO, fixed(99, regex=f"(ABC){{{repeats}}}D(ABC){{9}}", stop=["D"])
+        )
         unused += first.speculation.drafted - first.speculation.accepted
         longer = [*HELLO, reply(first), user("More")]
         assert trace(session, longer, fixed())[1] == trace(model, longer, fixed(reuse=False))[1]

@@ -11,7 +11,15 @@ from edge0.engine.host.machine import (
     query_system_status,
 )
 from edge0.engine.host.memory import MemoryLocation, MemoryPurpose, MemorySnapshot, PlannedMemory
-from edge0.engine.reports import Instance, LoadPlan, ModelDescription, Progress, Status, Totals
+from edge0.engine.reports import (
+    Ability,
+    Instance,
+    LoadPlan,
+    ModelDescription,
+    Progress,
+    Status,
+    Totals,
+)
 from edge0.engine.runtime import Runtime
 from edge0.engine.scheduling.cancel import CancelState, CancelToken
 from edge0.engine.settings.declare import ConfigurationSource
@@ -20,13 +28,17 @@ from edge0.engine.settings.load import LoadConfiguration, LoadOverrides
 from edge0.engine.settings.runtime import RuntimeConfiguration, RuntimeOptions
 from edge0.engine.turn.results import (
     CancelCause,
+    EmbedResult,
     ErrorStage,
     ExpertActivity,
     GenerationPhase,
     GenerationProgress,
     GenerationResult,
     RequestSummary,
+    RerankResult,
     ReuseMethod,
+    Score,
+    ScoreResult,
     Speculation,
     StopReason,
     TokenCount,
@@ -52,6 +64,7 @@ from edge0.text import (
     OutputEvent,
     OutputKind,
     Prompt,
+    RawPrompt,
     Role,
     TextMessage,
     TokenLogprob,
@@ -62,6 +75,7 @@ from edge0.text import (
 )
 
 __all__ = [
+    "Ability",
     "AssetInvalidError",
     "BackendError",
     "BudgetExceededError",
@@ -76,6 +90,7 @@ __all__ = [
     "ConflictError",
     "Device",
     "Edge0Error",
+    "EmbedResult",
     "ErrorCategory",
     "ErrorStage",
     "ExpertActivity",
@@ -102,13 +117,17 @@ __all__ = [
     "ProcessMemory",
     "Progress",
     "Prompt",
+    "RawPrompt",
     "RequestSummary",
+    "RerankResult",
     "ReuseMethod",
     "Role",
     "Runtime",
     "RuntimeConfiguration",
     "RuntimeEndedError",
     "RuntimeOptions",
+    "Score",
+    "ScoreResult",
     "Session",
     "SessionInvalidError",
     "Speculation",

@@ -9,9 +9,24 @@ from edge0.engine.models.loaded import NO_OVERRIDES, Input, LoadedModel
 from edge0.engine.models.store import Store
 from edge0.engine.reports import ModelDescription
 from edge0.engine.settings.generation import GenerationConfiguration, Overrides
+from edge0.engine.turn.call import CallOptions
 from edge0.engine.turn.dispatch import Dispatcher
-from edge0.engine.turn.results import GenerationResult, TokenCount
-from edge0.engine.turn.turn import TurnOptions, asking
+from edge0.engine.turn.questions import (
+    Continuation,
+    EmbedQuestion,
+    Question,
+    RerankQuestion,
+    ScoreQuestion,
+    asking,
+)
+from edge0.engine.turn.results import (
+    EmbedResult,
+    GenerationResult,
+    RerankResult,
+    ScoreResult,
+    TokenCount,
+)
+from edge0.engine.turn.turn import TurnOptions
 from edge0.errors import (
     InvalidArgumentError,
     RuntimeEndedError,
@@ -44,7 +59,7 @@ class Session:
         **options: Unpack[TurnOptions],
     ) -> GenerationResult:
         """Runs one turn to its end. Only a turn that is refused raises."""
-        return self._dispatcher.generate(asking(input, overrides), "", self.id, options)
+        return self._dispatcher.generate(asking(Question(input, overrides)), "", self.id, options)
 
     def count_tokens(self, input: Input, overrides: Overrides | None = None) -> TokenCount:
         return self._dispatcher.count_tokens(input, overrides, "", self.id)
@@ -95,18 +110,49 @@ class Model:
         **options: Unpack[TurnOptions],
     ) -> GenerationResult:
         """Like `Session.generate`, with no session."""
-        return self._dispatcher.generate(asking(input, overrides), self._loaded().name, "", options)
+        return self._dispatcher.generate(
+            asking(Question(input, overrides)), self._loaded().name, "", options
+        )
+
+    def score(
+        self,
+        input: Input,
+        continuations: Sequence[Continuation],
+        overrides: Overrides | None = None,
+        **options: Unpack[CallOptions],
+    ) -> ScoreResult:
+        """How likely the model is to go on with each. A cancel raises RuntimeEndedError."""
+        ask = asking(ScoreQuestion(input, continuations, overrides))
+        return self._dispatcher.score(ask, self._loaded().name, options)
+
+    def embed(
+        self, texts: Sequence[str], truncate: bool = False, **options: Unpack[CallOptions]
+    ) -> EmbedResult:
+        ask = asking(EmbedQuestion(texts, truncate))
+        return self._dispatcher.embed(ask, self._loaded().name, options)
+
+    def rerank(
+        self,
+        query: str,
+        documents: Sequence[str],
+        truncate: bool = False,
+        **options: Unpack[CallOptions],
+    ) -> RerankResult:
+        ask = asking(RerankQuestion(query, documents, truncate))
+        return self._dispatcher.rerank(ask, self._loaded().name, options)
+
+    def session_count(self) -> int:
+        with self._store.locked():
+            return self._store.sessions.count_of(self._loaded())
 
     def render_prompt(self, input: Input, overrides: Overrides | None = None) -> Prompt:
         return self._loaded().render(input, self.resolve_generation_configuration(overrides)).prompt
 
     def tokenize(self, text: str, parse_special: bool = False) -> list[int]:
-        return self._loaded().tokenizer.encode(text, parse_special)
+        return self._loaded().tokenize(text, parse_special)
 
     def detokenize(self, tokens: Sequence[int]) -> str:
-        loaded = self._loaded()
-        loaded.check_tokens("tokens", tokens)
-        return loaded.tokenizer.decode(tokens)
+        return self._loaded().detokenize(tokens)
 
     def unload(self, *, wait: bool = False) -> None:
         """Stops its turns and ends its sessions. With `wait`, returns once its memory is free."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from enum import StrEnum, auto
 
 from edge0.assets import AssetFile
 from edge0.engine.host.machine import SystemStatus
@@ -10,6 +11,13 @@ from edge0.engine.settings.generation import GenerationOverrides
 from edge0.engine.settings.load import LoadConfiguration
 from edge0.engine.settings.runtime import RuntimeConfiguration
 from edge0.engine.turn.results import ExpertActivity, GenerationProgress
+
+
+class Ability(StrEnum):
+    GENERATE = auto()
+    SCORE = auto()
+    EMBED = auto()
+    RERANK = auto()
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,8 @@ class ModelDescription:
     loading: LoadConfiguration
     assets: tuple[AssetFile, ...]
     expert_activity: ExpertActivity  # since loading
+    abilities: tuple[Ability, ...]
+    embedding_size: int  # 0 unless it embeds
 
 
 @dataclass(frozen=True)

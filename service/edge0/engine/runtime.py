@@ -3,7 +3,7 @@
 import os
 import secrets
 import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -15,18 +15,35 @@ from edge0.assets import AssetFile, locate, model_name, open_assets
 from edge0.engine.handles import Model, Session
 from edge0.engine.host.machine import query_system_status
 from edge0.engine.host.memory import MemorySnapshot, take_snapshot
-from edge0.engine.models.blueprint import resolve_load
+from edge0.engine.models.blueprint import Additions, resolve_load
 from edge0.engine.models.loaded import Input
 from edge0.engine.models.store import Store
-from edge0.engine.reports import Instance, LoadPlan, Progress, Status
+from edge0.engine.reports import Ability, Instance, LoadPlan, Progress, Status
 from edge0.engine.scheduling.cancel import CancelState, CancelToken
 from edge0.engine.scheduling.gate import Ticket
 from edge0.engine.settings.generation import Overrides
 from edge0.engine.settings.load import LoadConfiguration, LoadOverrides
 from edge0.engine.settings.runtime import RuntimeOptions, resolve_runtime
+from edge0.engine.turn.call import CallOptions
 from edge0.engine.turn.dispatch import Dispatcher
-from edge0.engine.turn.results import CancelCause, GenerationResult, TokenCount
-from edge0.engine.turn.turn import Asker, TurnOptions, asking
+from edge0.engine.turn.questions import (
+    Asker,
+    Continuation,
+    EmbedQuestion,
+    Question,
+    RerankQuestion,
+    ScoreQuestion,
+    asking,
+)
+from edge0.engine.turn.results import (
+    CancelCause,
+    EmbedResult,
+    GenerationResult,
+    RerankResult,
+    ScoreResult,
+    TokenCount,
+)
+from edge0.engine.turn.turn import TurnOptions
 from edge0.errors import ConflictError, InvalidArgumentError
 
 ModelSource = str | os.PathLike[str]  # a GGUF file, a folder or a hub name
@@ -41,11 +58,16 @@ class Runtime:
         self._options = options or RuntimeOptions()
         self.configuration = resolve_runtime(self._options)
         self._instance = Instance(secrets.token_hex(8), datetime.now(UTC), __version__)
+        draft_model = self._options.draft_model
+        additions = Additions(
+            locate(os.fspath(draft_model), self._options.cache_dir) if draft_model else None,
+            self._options.chat_template,
+        )
         if not _process_slot.acquire(blocking=False):
             raise ConflictError("this process has a runtime open already; finish that one first")
         with ExitStack() as held:
             held.callback(_process_slot.release)
-            self._store = Store(self.configuration)
+            self._store = Store(self.configuration, additions)
             held.callback(self._store.end)
             self._held = held.pop_all()
         self._dispatcher = Dispatcher(self._store)
@@ -84,11 +106,18 @@ class Runtime:
     # Models and sessions
 
     def resolve_load_configuration(
-        self, source: ModelSource, overrides: LoadOverrides | None = None
+        self,
+        source: ModelSource,
+        overrides: LoadOverrides | None = None,
+        *,
+        without: Collection[str] = (),
     ) -> LoadPlan:
-        """What `load_model` would do now, or after unloading this model. Reads no weights."""
+        """What `load_model` would do, after unloading this model and any `without`.
+
+        Reads no weights.
+        """
         wanted = self._resolve(overrides)
-        return self._store.foresee(self._locate(source), wanted)
+        return self._store.foresee(self._locate(source), wanted, without)
 
     def load_model(
         self,
@@ -126,9 +155,9 @@ class Runtime:
             assets.verify_digests(self._store.gate.check_open) if verify_digests else assets.files
         )
 
-    def model(self, name: str = "") -> Model:
-        """An empty name means the only loaded model."""
-        return Model(self._store, self._dispatcher, self._store.find(name)[0])
+    def model(self, name: str = "", ability: Ability | None = None) -> Model:
+        """An empty name means the only loaded model, or the only one with the ability."""
+        return Model(self._store, self._dispatcher, self._store.find(name, ability=ability)[0])
 
     def session(self, id: str) -> Session:
         """Its calls report an id that is unknown."""
@@ -144,7 +173,7 @@ class Runtime:
         self._store.gate.check_open()
         return locate(os.fspath(source), self._options.cache_dir)
 
-    # Turns, by the names of their model and session
+    # Calls that compute, by the names of their model and session
 
     def generate(
         self,
@@ -156,17 +185,76 @@ class Runtime:
         **options: Unpack[TurnOptions],
     ) -> GenerationResult:
         """Runs one turn to its end. Only a turn that is refused raises."""
-        return self._dispatcher.generate(asking(input, overrides), model, session, options)
+        return self._dispatcher.generate(
+            asking(Question(input, overrides)), model, session, options
+        )
+
+    def score(
+        self,
+        input: Input,
+        continuations: Sequence[Continuation],
+        overrides: Overrides | None = None,
+        *,
+        model: str = "",
+        **options: Unpack[CallOptions],
+    ) -> ScoreResult:
+        ask = asking(ScoreQuestion(input, continuations, overrides))
+        return self._dispatcher.score(ask, model, options)
+
+    def embed(
+        self,
+        texts: Sequence[str],
+        truncate: bool = False,
+        *,
+        model: str = "",
+        **options: Unpack[CallOptions],
+    ) -> EmbedResult:
+        return self._dispatcher.embed(asking(EmbedQuestion(texts, truncate)), model, options)
+
+    def rerank(
+        self,
+        query: str,
+        documents: Sequence[str],
+        truncate: bool = False,
+        *,
+        model: str = "",
+        **options: Unpack[CallOptions],
+    ) -> RerankResult:
+        ask = asking(RerankQuestion(query, documents, truncate))
+        return self._dispatcher.rerank(ask, model, options)
+
+    # The same for a server, which keeps a request in its smallest form while it waits
 
     def answer(
-        self, ask: Asker, *, model: str = "", session: str = "", **options: Unpack[TurnOptions]
+        self,
+        ask: Asker[Question],
+        *,
+        model: str = "",
+        session: str = "",
+        **options: Unpack[TurnOptions],
     ) -> GenerationResult:
-        """`generate` for a server, which keeps a request in its smallest form while it waits."""
         return self._dispatcher.generate(ask, model, session, options)
+
+    def answer_score(
+        self, ask: Asker[ScoreQuestion], *, model: str = "", **options: Unpack[CallOptions]
+    ) -> ScoreResult:
+        return self._dispatcher.score(ask, model, options)
+
+    def answer_embed(
+        self, ask: Asker[EmbedQuestion], *, model: str = "", **options: Unpack[CallOptions]
+    ) -> EmbedResult:
+        return self._dispatcher.embed(ask, model, options)
+
+    def answer_rerank(
+        self, ask: Asker[RerankQuestion], *, model: str = "", **options: Unpack[CallOptions]
+    ) -> RerankResult:
+        return self._dispatcher.rerank(ask, model, options)
 
     def counting_refusals(self) -> AbstractContextManager[None]:
         """For a server that reads a turn's request: an error there counts in the totals too."""
         return self._dispatcher.counting_refusals()
+
+    # Tokens
 
     def count_tokens(
         self,

@@ -5,20 +5,34 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from edge0 import native
-from edge0.architectures import build_graph, trained_context
+from edge0.architectures import Pooling, build_graph, pooling_of, trained_context
 from edge0.assets import AssetFile, open_assets
-from edge0.engine.models.planning import Plan, Room, Wish, choose_plans
+from edge0.engine.models.helpers import add_where_they_pay, optional_helper, required_helper
+from edge0.engine.models.planning import HelperPlan, Plan, Room, Wish, choose_plans
+from edge0.engine.reports import Ability
 from edge0.engine.settings.declare import ConfigurationSource, declared, given, one_of, resolve
 from edge0.engine.settings.generation import GenerationOverrides
 from edge0.engine.settings.load import LoadConfiguration, LoadOverrides, LoadSettings, ModelOptions
 from edge0.engine.settings.runtime import RuntimeConfiguration
 from edge0.errors import AssetInvalidError, IncompatibleError
-from edge0.text import Chat, Tokenizer
+from edge0.text import Chat, Passages, Tokenizer
 
 log = logging.getLogger("edge0")
+
+
+class Additions(NamedTuple):
+    """What a runtime gives to each of its models that writes text."""
+
+    draft_model: Path | None
+    chat_template: str | None
+
+
+class Writing(NamedTuple):
+    tokenizer: Tokenizer
+    chat: Chat
 
 
 @dataclass(frozen=True)
@@ -26,11 +40,12 @@ class Blueprint:
     architecture: str
     files: tuple[AssetFile, ...]
     recommended: GenerationOverrides
-    tokenizer: Tokenizer
-    chat: Chat
+    abilities: tuple[Ability, ...]
+    text: Writing | Passages
     fingerprint: str  # of the files that hold the weights, and of the numbers that describe them
     wish: Wish
     plan: Plan
+    optional_helper: HelperPlan | None
     wanted: LoadConfiguration
 
     @property
@@ -57,21 +72,34 @@ def resolve_load(
 
 
 def draw_up(
-    paths: Sequence[Path], wanted: LoadConfiguration, runtime: RuntimeConfiguration, room: Room
+    paths: Sequence[Path],
+    wanted: LoadConfiguration,
+    runtime: RuntimeConfiguration,
+    additions: Additions,
+    room: Room,
 ) -> list[Blueprint]:
     """Plans the models together, so that their order does not matter."""
-    drafts = [_read(path, wanted, runtime) for path in paths]
-    plans = choose_plans([draft.wish for draft in drafts], room)
-    return [replace(draft, plan=plan) for draft, plan in zip(drafts, plans, strict=True)]
+    sketches = [_read(path, wanted, runtime, additions) for path in paths]
+    plans = choose_plans([sketch.wish for sketch in sketches], room)
+    plans = add_where_they_pay(plans, [sketch.optional_helper for sketch in sketches], room)
+    return [replace(sketch, plan=plan) for sketch, plan in zip(sketches, plans, strict=True)]
 
 
-def _read(path: Path, wanted: LoadConfiguration, runtime: RuntimeConfiguration) -> Blueprint:
+def _read(
+    path: Path, wanted: LoadConfiguration, runtime: RuntimeConfiguration, additions: Additions
+) -> Blueprint:
     options = ModelOptions.parse(wanted.model_options)
     assets = open_assets(path)
     with _naming(path):
         graph = build_graph(assets.metadata, assets.tensors)
-        tokenizer = _tokenizer(assets.metadata, graph)
-        chat = Chat(assets.metadata, tokenizer)
+        pooling = pooling_of(assets.metadata, assets.tensors)
+        text = Passages(assets.metadata) if pooling else _writing(assets.metadata, additions)
+        tokenizer = text.tokenizer if isinstance(text, Writing) else text
+        if tokenizer.size > graph.vocabulary:
+            raise AssetInvalidError(
+                f"the tokenizer has {tokenizer.size} tokens, "
+                f"but the weights only {graph.vocabulary}"
+            )
         longest = Plan(
             graph,
             runtime,
@@ -81,19 +109,28 @@ def _read(path: Path, wanted: LoadConfiguration, runtime: RuntimeConfiguration) 
             tokenizer_bytes=tokenizer.memory_bytes,
             context=trained_context(assets.metadata),
             prefill_chunk=1,
+            pools=bool(pooling),
         )
-        wish = Wish(longest, wanted.context, wanted.prefill_chunk)
+    if not pooling:
+        longest = replace(longest, helper=required_helper(assets, longest, additions.draft_model))
     return Blueprint(
         architecture=str(assets.metadata["general.architecture"]),
         files=assets.files,
-        recommended=_recommended(assets.recommended, chat),
-        tokenizer=tokenizer,
-        chat=chat,
+        recommended=_recommended(assets.recommended, text),
+        abilities=_abilities(pooling),
+        text=text,
         fingerprint=_fingerprint(assets.metadata, assets.tensors),
-        wish=wish,
+        wish=Wish(longest, wanted.context, wanted.prefill_chunk),
         plan=longest,
+        optional_helper=None if pooling else optional_helper(assets, longest),
         wanted=wanted,
     )
+
+
+def _abilities(pooling: Pooling) -> tuple[Ability, ...]:
+    if pooling is Pooling.NONE:
+        return Ability.GENERATE, Ability.SCORE
+    return (Ability.RERANK if pooling is Pooling.RANK else Ability.EMBED,)
 
 
 def _fingerprint(metadata: Mapping[str, object], tensors: Mapping[str, native.Tensor]) -> str:
@@ -110,21 +147,19 @@ def _naming(path: Path) -> Iterator[None]:
         raise type(error)(f"{path}: {error.message}", error.field) from error
 
 
-def _tokenizer(metadata: Mapping[str, object], graph: native.Graph) -> Tokenizer:
-    tokenizer = Tokenizer.from_metadata(metadata)
-    if tokenizer.size > graph.vocabulary:
-        raise AssetInvalidError(
-            f"the tokenizer has {tokenizer.size} tokens, but the weights only {graph.vocabulary}"
-        )
-    return tokenizer
+def _writing(metadata: Mapping[str, object], additions: Additions) -> Writing:
+    tokenizer = Tokenizer.from_metadata(metadata, additions.chat_template)
+    return Writing(tokenizer, Chat(metadata, tokenizer, additions.chat_template))
 
 
-def _recommended(values: Mapping[str, Any], chat: Chat) -> GenerationOverrides:
+def _recommended(values: Mapping[str, Any], text: Writing | Passages) -> GenerationOverrides:
+    if not isinstance(text, Writing):
+        return GenerationOverrides()
     usable: dict[str, Any] = {}
     for name, value in values.items():
         if declared(GenerationOverrides)[name].rule.holds(value):
             usable[name] = value
         else:
             log.warning("ignoring the model's recommended %s, which is out of range", name)
-    usable["thinking"] = usable.get("thinking", True) if chat.thinking_supported else None
+    usable["thinking"] = usable.get("thinking", True) if text.chat.thinking_supported else None
     return GenerationOverrides(**usable)

@@ -1,15 +1,17 @@
 """A model in memory."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 
 from edge0 import __version__, architectures, native
-from edge0.engine.models.blueprint import Blueprint
-from edge0.engine.reports import ModelDescription
+from edge0.engine.drafts.costs import StepCosts
+from edge0.engine.drafts.helper import Helper
+from edge0.engine.models.blueprint import Blueprint, Writing
+from edge0.engine.reports import Ability, ModelDescription
 from edge0.engine.settings.declare import ConfigurationSource, integer
 from edge0.engine.settings.generation import (
     GenerationConfiguration,
@@ -20,9 +22,19 @@ from edge0.engine.settings.generation import (
 from edge0.engine.turn.results import ExpertActivity
 from edge0.errors import UnsupportedError
 from edge0.native import _core
-from edge0.text import ChatInput, OutputRules, Prompt, TextMessage
+from edge0.text import (
+    Chat,
+    ChatInput,
+    OutputRules,
+    Passages,
+    Prompt,
+    RawPrompt,
+    TextMessage,
+    Tokenizer,
+    TokenLogprob,
+)
 
-Input = ChatInput | Sequence[TextMessage]
+Input = ChatInput | RawPrompt | Sequence[TextMessage]
 
 NO_OVERRIDES = GenerationOverrides()
 SEEDED_DATE = "2025-01-01"  # a seed asks for the same text on any day
@@ -53,14 +65,17 @@ class LoadedModel:
         path: Path,
         blueprint: Blueprint,
         ledger: native.Ledger,
+        shed: Callable[[], bool],
         cancel: native.CancelFlag,
     ) -> None:
+        """`shed` frees a page that no turn is using, and says if it found one."""
         self.name = name
         self.path = path
         self.plan = blueprint.plan
         self.loaded_bytes = blueprint.plan.model_bytes
-        self.tokenizer = blueprint.tokenizer
-        self.chat = blueprint.chat
+        self.abilities = blueprint.abilities
+        self.costs = StepCosts(self.plan)
+        self.helper: Helper | None = None
         self.ledger = ledger
         self.unloading = False
         self.stepped_at = 0.0
@@ -69,9 +84,50 @@ class LoadedModel:
             held.callback(ledger.reserve("metadata", self.plan.metadata_bytes).release)
             self.core = native.Model(ledger, self.plan.graph, self.plan.native_options(), cancel)
             held.callback(self.core.close)
+            if self.plan.helper:
+                self.helper = Helper(self.plan, self.core, ledger, shed, cancel)
+                held.callback(self.helper.core.close)
             self._warm_up(cancel)
             self.identity = self._identity(cancel) if self.plan.runtime.state_dir else b""
             self.close = held.pop_all().close
+
+    def require(self, ability: Ability) -> None:
+        if ability not in self.abilities:
+            able = " and ".join(self.abilities)
+            raise UnsupportedError(f"{self.name} cannot {ability}; it can {able}", "model")
+
+    @property
+    def _writing(self) -> Writing:
+        self.require(Ability.GENERATE)
+        assert isinstance(self._blueprint.text, Writing)
+        return self._blueprint.text
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return self._writing.tokenizer
+
+    @property
+    def chat(self) -> Chat:
+        return self._writing.chat
+
+    @property
+    def passages(self) -> Passages:
+        assert isinstance(self._blueprint.text, Passages)
+        return self._blueprint.text
+
+    def tokenize(self, text: str, parse_special: bool) -> list[int]:
+        return self._blueprint.text.tokenizer.encode(text, parse_special)
+
+    def detokenize(self, tokens: Sequence[int]) -> str:
+        self.check_tokens("tokens", tokens)
+        return self._blueprint.text.tokenizer.decode(tokens)
+
+    def token_logprob(
+        self, token: int, logprob: float, likeliest: Sequence[tuple[int, float]]
+    ) -> TokenLogprob:
+        spell = self.tokenizer.token_bytes
+        top = tuple(TokenLogprob(each, spell(each), value) for each, value in likeliest)
+        return TokenLogprob(token, spell(token), logprob, top)
 
     def _warm_up(self, cancel: native.CancelFlag) -> None:
         """Starts threads and devices. With slots it would only read experts that no one wants."""
@@ -102,16 +158,19 @@ class LoadedModel:
         return digest.digest()
 
     def describe(self) -> ModelDescription:
+        writes = Ability.GENERATE in self.abilities
         return ModelDescription(
             name=self.name,
             architecture=self._blueprint.architecture,
             context=self.plan.context,
-            thinking_supported=self.chat.thinking_supported,
-            tools_supported=self.chat.tools_supported,
+            thinking_supported=writes and self.chat.thinking_supported,
+            tools_supported=writes and self.chat.tools_supported,
             recommended=self._blueprint.recommended,
             loading=replace(self._blueprint.configuration, context=self.plan.context),
             assets=self._blueprint.files,
             expert_activity=self.expert_activity(),
+            abilities=self.abilities,
+            embedding_size=self.plan.graph.output_width if Ability.EMBED in self.abilities else 0,
         )
 
     def limit_context(self, state_bytes: int, longest_conversation: int) -> None:
@@ -132,6 +191,7 @@ class LoadedModel:
         self, overrides: Overrides, defaults: Overrides = NO_OVERRIDES, begun: str | None = None
     ) -> GenerationConfiguration:
         """`begun` is the date of the session's conversation, if it has one yet."""
+        self.require(Ability.GENERATE)
         settings = resolve_generation(overrides, defaults, self._blueprint.recommended)
         output_rules(settings)
         self.check_tokens("logit_bias", list(settings.logit_bias))
@@ -151,6 +211,9 @@ class LoadedModel:
         self, input: Input, settings: GenerationConfiguration, capacity: int | None = None
     ) -> Request:
         assert settings.template_date
-        chat_input = input if isinstance(input, ChatInput) else ChatInput(input)
+        whole = input if isinstance(input, ChatInput | RawPrompt) else ChatInput(input)
         day = date.fromisoformat(settings.template_date)
-        return Request(settings, self.chat.render(chat_input, settings.thinking, day, capacity))
+        prompt = self.chat.render(
+            whole, settings.thinking, day, capacity, settings.reasoning_effort
+        )
+        return Request(settings, prompt)

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product, starmap
+from typing import Literal, NamedTuple
 
 from edge0 import native
+from edge0.engine.drafts.draft import MAX_DRAFT
 from edge0.engine.host.memory import MemoryPurpose
-from edge0.engine.scheduling.drafts import MAX_DRAFT
 from edge0.engine.settings.declare import integer
 from edge0.engine.settings.load import LoadConfiguration, ModelOptions
 from edge0.engine.settings.runtime import RuntimeConfiguration
@@ -21,6 +22,16 @@ SHORT_CONTEXT = 2048  # a shorter one is the last resort
 LEAST_CONTEXT = 512
 TURN_BYTES_PER_POSITION, TURN_BYTES_PER_TOKEN = 80, 12
 STATE_SHARE = 1 / 6  # of the memory for experts, the most that a longer context may take from slots
+TEXTS_IN_A_STEP = 64  # of a model that embeds or reranks
+HELPER_CONTEXT, HELPER_ROWS = 1024, 256
+
+
+class HelperPlan(NamedTuple):
+    """A second model, which drafts for the first."""
+
+    source: Literal["model", "layers"]
+    graph: native.Graph
+    context: int
 
 
 @dataclass(frozen=True)
@@ -36,14 +47,26 @@ class Plan:
     context: int
     prefill_chunk: int
     slots: int = 0  # 0: all experts are resident
+    pools: bool = False  # it gives one row for a text, and writes none
+    helper: HelperPlan | None = None
+
+    @property
+    def uses_own_kernels(self) -> bool:
+        return self.device == self.prefill_device == "CPU" and self.options.kernels != "ggml"
 
     @property
     def step_outputs(self) -> int:
-        return self.runtime.parallel + MAX_DRAFT
+        return TEXTS_IN_A_STEP if self.pools else self.runtime.parallel + MAX_DRAFT
 
     @property
     def step_rows(self) -> int:
-        return max(self.prefill_chunk, self.step_outputs)
+        return max(self.prefill_chunk, self.step_outputs, self.context if self.whole_texts else 0)
+
+    @cached_property
+    def step_segments(self) -> int:
+        """With GGML's operations, each takes a replica of the state."""
+        is_free = self.uses_own_kernels or not native.largest_page(self.graph, self.device)
+        return self.step_outputs if is_free else self.runtime.parallel
 
     @property
     def metadata_bytes(self) -> int:
@@ -55,17 +78,25 @@ class Plan:
     def forgets(self) -> bool:
         return self.graph.forgets
 
+    @cached_property
+    def recurrent(self) -> bool:
+        return self.graph.recurrent
+
+    @property
+    def whole_texts(self) -> bool:
+        return self.graph.whole_texts
+
     @property
     def has_replicas(self) -> bool:
         """Whether loading takes memory for each position of the context."""
-        return self._loaded_sizes[MemoryPurpose.SESSION_STATE] > 0
+        return self._own_sizes[MemoryPurpose.SESSION_STATE] > 0
 
     def native_options(self) -> native.ModelOptions:
         return native.ModelOptions(
             context=self.context,
             step_rows=self.step_rows,
             step_outputs=self.step_outputs,
-            step_segments=self.runtime.parallel,
+            step_segments=self.step_segments,
             threads=self.runtime.threads,
             prefill_threads=self.runtime.prefill_threads,
             device=self.device,
@@ -76,11 +107,34 @@ class Plan:
             kernels=self.options.kernels,
         )
 
+    def helper_options(self) -> native.ModelOptions:
+        assert self.helper
+        return native.ModelOptions(
+            context=self.helper.context,
+            step_rows=HELPER_ROWS if self.helper.source == "model" else MAX_DRAFT + 1,
+            threads=self.runtime.threads,
+            prefill_threads=self.runtime.prefill_threads,
+            device=self.device,
+            checkpoints=1 if self.helper.graph.forgets else 0,
+            kernels=self.options.kernels,
+        )
+
+    @cached_property
+    def _own_sizes(self) -> dict[MemoryPurpose, int]:
+        planned = native.plan_memory(self.graph, self.native_options())
+        return {MemoryPurpose(purpose): size for purpose, size in planned.items()}
+
     @cached_property
     def _loaded_sizes(self) -> dict[MemoryPurpose, int]:
-        planned = native.plan_memory(self.graph, self.native_options())
-        sizes = {MemoryPurpose(purpose): size for purpose, size in planned.items()}
+        """With the pages of a helper, which turns may use while it does not."""
+        sizes = dict(self._own_sizes)
         sizes[MemoryPurpose.METADATA] += self.metadata_bytes
+        if self.helper:
+            graph, options = self.helper.graph, self.helper_options()
+            for purpose, size in native.plan_memory(graph, options).items():
+                sizes[MemoryPurpose(purpose)] += size
+            pages = native.plan_sequence(graph, options)
+            sizes[MemoryPurpose.SESSION_STATE] += self.runtime.parallel * pages
         return sizes
 
     @property
@@ -116,7 +170,10 @@ class Plan:
         options = vars(self.options) | {
             "experts": "slots" if self.slots else "resident",
             "expert_slots": self.slots,
+            "drafts": self.helper.source if self.helper else self.options.drafts,
         }
+        if options["drafts"] == "auto":
+            del options["drafts"]
         return replace(
             wanted,
             context=self.context,

@@ -2,16 +2,16 @@
 
 import logging
 import threading
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from edge0 import native
 from edge0.engine.host.memory import PlannedMemory, in_mebibytes
-from edge0.engine.models.blueprint import Blueprint, draw_up
+from edge0.engine.models.blueprint import Additions, Blueprint, draw_up
 from edge0.engine.models.loaded import LoadedModel
 from edge0.engine.models.planning import Room
-from edge0.engine.reports import LoadPlan
+from edge0.engine.reports import Ability, LoadPlan
 from edge0.engine.scheduling.cancel import CancelState, CancelToken
 from edge0.engine.scheduling.gate import Gate, Ticket
 from edge0.engine.scheduling.scheduler import Scheduler
@@ -38,8 +38,9 @@ log = logging.getLogger("edge0")
 class Store:
     """Its tables are used only inside `locked()`."""
 
-    def __init__(self, runtime: RuntimeConfiguration) -> None:
+    def __init__(self, runtime: RuntimeConfiguration, additions: Additions) -> None:
         self.runtime = runtime
+        self._additions = additions
         self.ledger = native.Ledger(runtime.memory_budget_bytes)
         self.gate = Gate(runtime.parallel, runtime.max_queue)
         self.models: dict[str, LoadedModel] = {}
@@ -63,11 +64,16 @@ class Store:
             self.sessions.expire({ticket.session for ticket in self.gate.running + self.gate.queue})
             yield
 
-    def find(self, model: str, session: str = "") -> tuple[LoadedModel, NamedSession | None]:
-        """An empty name means the session's model, or else the only one."""
+    def find(
+        self, model: str, session: str = "", ability: Ability | None = None
+    ) -> tuple[LoadedModel, NamedSession | None]:
+        """An empty name means the session's model, or else the only one with the ability."""
         with self.locked():
             if not session:
-                return check_loaded(self._model(model)), None
+                found = check_loaded(self._model(model, ability))
+                if ability:
+                    found.require(ability)
+                return found, None
             named = self.sessions.find(session)
             if model not in ("", named.model.name):
                 raise InvalidArgumentError(
@@ -78,9 +84,10 @@ class Store:
     def staying(self) -> list[LoadedModel]:
         return [model for model in self.models.values() if not model.unloading]
 
-    def _model(self, name: str) -> LoadedModel:
+    def _model(self, name: str, ability: Ability | None) -> LoadedModel:
         staying = self.staying()
-        candidates = staying or list(self.models.values())
+        able = [model for model in staying if ability in model.abilities]
+        candidates = able or staying or list(self.models.values())
         if not name and len(candidates) == 1:
             return candidates[0]
         if name in self.models:
@@ -90,18 +97,18 @@ class Store:
         mend = f"choose one of {names}" if names else "load one first"
         raise InvalidArgumentError(f"{problem}; {mend}", "model")
 
-    def foresee(self, path: Path, wanted: LoadConfiguration) -> LoadPlan:
-        """A model that is loaded from `path` already is planned as if it were unloaded first."""
+    def foresee(self, path: Path, wanted: LoadConfiguration, without: Collection[str]) -> LoadPlan:
+        """As if the models of these names were unloaded first, and any that is from `path`."""
         with self._planning:
-            room = self._room(without=path)
-            plan = self._report(draw_up([path], wanted, self.runtime, room), room)
+            room = self._room(lambda model: model.path == path or model.name in without)
+            plan = self._report(draw_up([path], wanted, self.runtime, self._additions, room), room)
             return_freed_heap()
         return plan
 
-    def _room(self, without: Path | None = None) -> Room:
+    def _room(self, is_leaving: Callable[[LoadedModel], bool] = lambda model: False) -> Room:
         """Pages count as free, but for those of sessions."""
         with self.locked():
-            models = [model for model in self.models.values() if model.path != without]
+            models = [model for model in self.models.values() if not is_leaving(model)]
             longest = {model: self.sessions.longest_conversation(model) for model in models}
         taken = sum(model.loaded_bytes for model in models) + self.prefixes.pinned_bytes()
         state_bytes = max((model.least_state_bytes(longest[model]) for model in models), default=0)
@@ -148,7 +155,7 @@ class Store:
         self, paths: dict[str, Path], wanted: LoadConfiguration, cancel: native.CancelFlag
     ) -> list[LoadedModel]:
         room = self._room()
-        blueprints = draw_up(list(paths.values()), wanted, self.runtime, room)
+        blueprints = draw_up(list(paths.values()), wanted, self.runtime, self._additions, room)
         return_freed_heap()  # what parsing the tokenizers left, before the weights come on top
         plan = self._report(blueprints, room)
         if not plan.fits:
@@ -167,7 +174,7 @@ class Store:
         self, name: str, path: Path, blueprint: Blueprint, cancel: native.CancelFlag
     ) -> LoadedModel:
         self._make_room(blueprint.plan.model_bytes + blueprint.plan.pages_for(1))
-        model = LoadedModel(name, path, blueprint, self.ledger, cancel)
+        model = LoadedModel(name, path, blueprint, self.ledger, self.prefixes.shed, cancel)
         if self.saved:
             self.saved.add_model(model.core, model.identity)
         with self.locked():

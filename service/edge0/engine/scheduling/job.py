@@ -1,22 +1,19 @@
-"""A turn as the scheduler sees it: a growing list of tokens that asks for logits."""
+"""A call as the scheduler sees it: a list of tokens that asks for logits."""
 
 import time
+from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from edge0 import native
-from edge0.engine.models.loaded import LoadedModel, Request
+from edge0.engine.models.loaded import LoadedModel
 from edge0.engine.scheduling.cancel import CancelToken
-from edge0.engine.scheduling.drafts import MAX_DRAFT, Drafter
 from edge0.engine.sessions.prefixes import Owner
 from edge0.engine.tokens import as_tokens
 from edge0.engine.turn.results import ErrorStage, ReuseMethod, Speculation
-from edge0.errors import BackendError, Edge0Error
-
-# How likely a drafted token must be. A wrong one costs more where its step must be computed again,
-# or where its experts are read from storage.
-LEAST_CHANCE, LEAST_COSTLY_CHANCE = 0.45, 0.7
+from edge0.errors import Edge0Error
 
 Logprobs = tuple[float, list[tuple[int, float]]]  # the token's, and the likeliest tokens'
 
@@ -28,13 +25,12 @@ class Segment(NamedTuple):
     cancel: native.CancelFlag
 
 
-class Draw(NamedTuple):
-    sampler: native.Sampler
-    row: int
-    guesses: list[int]
-    allowed: bytes | None
-    top_logprobs: int | None
-    is_last: bool
+class Share(NamedTuple):
+    """What a job may take of a step."""
+
+    rows: int
+    outputs: int
+    decoding: int  # jobs in the step that do
 
 
 class Failure(NamedTuple):
@@ -43,7 +39,7 @@ class Failure(NamedTuple):
 
 
 class Update(NamedTuple):
-    """News for the turn. With no tokens, it tells of progress in the input."""
+    """News for the call. With no tokens, it tells of progress in the input."""
 
     tokens: list[int]
     logprobs: list[Logprobs]
@@ -54,60 +50,54 @@ class Update(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Order:
-    """What a turn asks of the scheduler."""
+    """What a call asks of the scheduler."""
 
     model: LoadedModel
-    request: Request
-    limit: int  # of tokens to generate
-    sampler: native.Sampler
+    tokens: Sequence[int]
     token: CancelToken
-    owner: Owner | None
-    masked: bool  # each token waits for the turn to say which are allowed
-    reports_input: bool  # each chunk of input waits for the turn to have seen the one before
+    reuse: bool
+    branch_points: Sequence[int] = ()
+    owner: Owner | None = None
+    parent: "Job | None" = None  # it goes on from this job's state, and from no other
+    reports_input: bool = False  # each chunk of input waits for the call to have seen the last
 
 
-class Job:
+class Job(ABC):
     """Whatever lies past the sequence's position is computed next.
 
     That one rule serves prefill, decode, the tokens that recurrent state loses when a wrong draft
     is undone, and those whose pages an older job has taken.
 
-    The turn's thread only calls `ask` and `next_update`, and reads the figures.
+    The call's thread only uses `ask` and `next_update`, and reads the figures.
     """
 
     def __init__(self, order: Order) -> None:
-        settings = order.request.configuration
         self.order = order
         self.core = order.model.core
         self.cancel = order.token.flag
-        self.tokens = as_tokens(order.request.prompt.tokens)
+        self.tokens = as_tokens(order.tokens)
         self.input_size = len(self.tokens)
         self.sequence = self.core.create_sequence()
-        self.branch_points = list(order.request.prompt.branch_points)
+        self.branch_points = list(order.branch_points)
         self.reuse_method: ReuseMethod | None = None  # None: it has not begun
         self.reused = self.computed = 0
-        self.kept: int | None = None  # once the turn has left: the tokens worth keeping
-        self.row: int | None = None  # of its next logits, if they are among the last step's
+        self.kept: int | None = None  # once the call has left: the tokens worth keeping
         self.seeks_start = True
         self.finished = self.poisoned = False
         self.began_at = self.updated_at = time.monotonic()
         self.passed_over = 0  # steps in a row that had no room for it
 
         self._updates: deque[Update] = deque()
-        self._asked = self._answered = 0
-        self._allowed: bytes | None = None
-        self._wants_logprobs = settings.logprobs or settings.top_logprobs > 0
-        self._drafter: Drafter | None = None
-        self._guesses: list[int] = []  # in the sequence, and not yet compared
+        self._asked = 1
+        self._answered = 0
         self._speculation = Speculation()
 
-    def ask(self, allowed: bytes | None) -> None:
-        """The turn is done with all updates that it took, and wants another."""
-        self._allowed = allowed
+    def ask(self) -> None:
+        """The call is done with all updates that it took, and wants another."""
         self._asked += 1
 
     def next_update(self) -> Update | None:
-        """Waits for it. None once the turn is cancelled."""
+        """Waits for it. None once the call is cancelled."""
         token = self.order.token
         while not token.cancelled:
             if self._updates:
@@ -121,9 +111,7 @@ class Job:
 
     @property
     def waits_for_turn(self) -> bool:
-        """Free decoding may be one step ahead of its turn, so that delivery overlaps the step."""
-        lead = 1 if len(self.tokens) > self.input_size and not self.order.masked else 0
-        return self._asked + lead <= self._answered
+        return self._asked <= self._answered
 
     @property
     def pending(self) -> int:
@@ -131,12 +119,7 @@ class Job:
 
     @property
     def decoding(self) -> bool:
-        return len(self.tokens) > self.input_size and self.pending <= MAX_DRAFT + 1
-
-    @property
-    def _left(self) -> int:
-        """Tokens that it may still generate."""
-        return self.input_size + self.order.limit - len(self.tokens)
+        return False
 
     def start_from(self, sequence: native.Sequence, method: ReuseMethod) -> None:
         """Again after it has lost all its pages; the figures stay those of the first start."""
@@ -147,86 +130,29 @@ class Job:
             self.reused, self.reuse_method = sequence.position, method
             self._report_input()
 
-    def segment(self, rows: int, draft_rows: int) -> Segment:
-        """Up to `rows` tokens for the next step, and perhaps `draft_rows` more."""
-        position, size = self.sequence.position, len(self.tokens)
-        end = min(size, position + rows)
-        if self.order.model.plan.forgets:
-            end = min([end, *(point for point in self.branch_points if point > position)])
-        is_next_token = size > self.input_size and position == size - 1
-        self._guesses = self._draft(draft_rows) if is_next_token else []
-        outputs = 1 + len(self._guesses) if end == size and self.order.limit else 0
-        tokens = [*self.tokens[position:end], *self._guesses]
-        return Segment(self.sequence, tokens, outputs, self.cancel)
+    @abstractmethod
+    def segment(self, share: Share) -> Segment:
+        """Its part of the next step."""
 
-    def commit_step(self, first_row: int | None) -> None:
+    def commit_step(self, segment: Segment, first_row: int) -> None:
         self._keep_branch_point()
         position = min(self.sequence.position, self.input_size)
         self.computed = max(self.computed, position - self.reused)
-        if first_row is not None:
-            self.row = first_row
-            self._count(drafted=len(self._guesses))
-        elif not self.pending:  # the input fills the context
-            self.finished = True
-            self._send()
-        elif len(self.tokens) == self.input_size:
-            self._report_input()
 
-    def draw(self, row: int) -> Draw:
-        """A mask holds for one token, so it stops the draw from following the guesses."""
-        top = self.order.request.configuration.top_logprobs if self._wants_logprobs else None
-        guesses = [] if self.order.masked else self._guesses
-        return Draw(self.order.sampler, row, guesses, self._allowed, top, self._left == 1)
-
-    def commit_draw(
-        self, tokens: list[int], logprobs: list[Logprobs], error: Edge0Error | None
-    ) -> None:
-        before = len(self.tokens)
-        for token in tokens:
-            self._append(token)
-            if self.finished:
-                break
-        failure = None
-        if error and not self.finished:
-            failure = Failure(error, ErrorStage.SAMPLING)
-            self.finished = True
-            self.poisoned = isinstance(error, BackendError)  # such logits come from such state
-        self._send(tokens[: len(self.tokens) - before], logprobs, failure)
-
-    def fail(self, error: Edge0Error) -> None:
+    def fail(self, error: Edge0Error, stage: ErrorStage = ErrorStage.FORWARD) -> None:
         self.finished = True
-        self._send(failure=Failure(error, ErrorStage.FORWARD))
+        self._send(failure=Failure(error, stage))
 
-    def drop_logits(self) -> None:
-        """Undoes the guesses that were not compared."""
-        self.row = None
-        self._guesses = []
-        if self.sequence.position >= len(self.tokens):
-            self.sequence.rewind(len(self.tokens) - 1)
+    def close(self) -> None:  # noqa: B027
+        """It takes no more steps."""
 
-    def _append(self, token: int) -> None:
-        self.tokens.append(token)
-        self.finished = not self._left or token in self.order.model.tokenizer.end_tokens
-        if self.row is not None and not self.finished and self._guesses[:1] == [token]:
-            self.row += 1
-            self._guesses = self._guesses[1:]
-            self._count(accepted=1)
-        else:
-            self.drop_logits()
-
-    def _draft(self, most: int) -> list[int]:
-        if not self.order.request.configuration.speculation:
-            return []
-        if not self._drafter:
-            plan = self.order.model.plan
-            costly = plan.graph.recurrent or plan.slots
-            self._drafter = Drafter(self.tokens, LEAST_COSTLY_CHANCE if costly else LEAST_CHANCE)
-        return self._drafter.propose(min(most, self._left - 1))
-
-    def _count(self, drafted: int = 0, accepted: int = 0) -> None:
-        if drafted or accepted:
-            so_far = self._speculation
-            self._speculation = Speculation(so_far.drafted + drafted, so_far.accepted + accepted)
+    def _end_within(self, rows: int) -> int:
+        """Where its next segment ends. State that forgets stops at each place for a checkpoint."""
+        position = self.sequence.position
+        end = min(len(self.tokens), position + rows)
+        if not self.order.model.plan.forgets:
+            return end
+        return min([end, *(point for point in self.branch_points if point > position)])
 
     def _keep_branch_point(self) -> None:
         if self.sequence.position in self.branch_points:

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Sequence
 
-from edge0.engine.scheduling.drafts import MAX_DRAFT
-from edge0.engine.scheduling.job import Job, Segment
+from edge0.engine.models.planning import Plan
+from edge0.engine.scheduling.job import Job, Segment, Share
 from edge0.engine.sessions.prefixes import Prefixes, drop_last_page
 from edge0.errors import BudgetExceededError
 
@@ -17,25 +17,33 @@ STALLED_SECONDS = 1.0  # in its receiver, after which a turn no longer keeps oth
 def pack(ready: Sequence[Job], jobs: Sequence[Job], prefixes: Prefixes) -> dict[Job, Segment]:
     """The ready jobs are of one model. Those nearest to a token go first."""
     plan = ready[0].order.model.plan
-    rows, draft_rows, prefill_rows = plan.step_rows, MAX_DRAFT, plan.prefill_chunk
-    if any(job.decoding and job.live for job in jobs):
-        shared_rows = SHARED_CPU_ROWS if plan.prefill_device == "CPU" else SHARED_GPU_ROWS
-        prefill_rows = min(prefill_rows, shared_rows)
+    rows, outputs, prefill_rows = plan.step_rows, plan.step_outputs, rows_for_input(plan, jobs)
+    decoding = waiting = sum(job.decoding and not job.seeks_start for job in ready)
 
     segments: dict[Job, Segment] = {}
     for job in sorted(ready, key=_urgency):
-        decoding = job.decoding
-        most = rows if decoding else min(rows, prefill_rows)
+        is_decoding = job.decoding
+        has_room = outputs > 0 and len(segments) < plan.step_segments
+        most = (rows if is_decoding else min(rows, prefill_rows)) if has_room else 0
         job.passed_over = 0 if most else job.passed_over + 1
         if not most or job.seeks_start:
             continue
-        segment = job.segment(most, min(draft_rows, rows - 1))
+        waiting -= is_decoding  # each later one is left an output
+        segment = job.segment(Share(most, max(outputs - max(waiting, 0), 1), decoding))
         if _reserve(job, len(segment.tokens), jobs, segments, prefixes):
             segments[job] = segment
             rows -= len(segment.tokens)
-            draft_rows -= max(segment.outputs - 1, 0)
-            prefill_rows -= 0 if decoding else len(segment.tokens)
+            outputs -= segment.outputs
+            prefill_rows -= 0 if is_decoding else len(segment.tokens)
     return segments
+
+
+def rows_for_input(plan: Plan, jobs: Sequence[Job]) -> int:
+    """Few while other turns decode, whose tokens wait for the step."""
+    if not any(job.decoding and job.live for job in jobs):
+        return plan.prefill_chunk
+    shared_rows = SHARED_CPU_ROWS if plan.prefill_device == "CPU" else SHARED_GPU_ROWS
+    return min(plan.prefill_chunk, shared_rows)
 
 
 def _urgency(job: Job) -> tuple[bool, int, int]:

@@ -14,8 +14,10 @@ from queue import Empty, SimpleQueue
 
 from edge0 import native
 from edge0.engine.scheduling.job import Job, Segment
-from edge0.engine.scheduling.packing import pack
+from edge0.engine.scheduling.packing import pack, rows_for_input
+from edge0.engine.scheduling.pooling import Batch
 from edge0.engine.scheduling.starts import try_to_start
+from edge0.engine.scheduling.writing import WritingJob
 from edge0.engine.sessions.prefixes import Prefix, Prefixes
 from edge0.errors import BackendError, Edge0Error
 
@@ -29,9 +31,10 @@ class Scheduler:
     def __init__(self, prefixes: Prefixes, on_new_prefix: Callable[[], object]) -> None:
         self._prefixes = prefixes
         self._on_new_prefix = on_new_prefix
-        self._changed = threading.Condition(threading.Lock())  # guards the next two
+        self._changed = threading.Condition(threading.Lock())  # guards the next three
         self._jobs: list[Job] = []  # the oldest first
-        self._stepping: Collection[Job] = ()
+        self._batches: list[Batch] = []
+        self._stepping: Collection[Job | Batch] = ()
         self._wake_ups: SimpleQueue[None] = SimpleQueue()
         self._closed = False
         self._thread = threading.Thread(target=self._run, name="edge0-scheduler", daemon=True)
@@ -45,25 +48,39 @@ class Scheduler:
 
     # For the turns' threads
 
-    def submit(self, job: Job, allowed: bytes | None) -> None:
-        job.ask(allowed)
+    def submit(self, *jobs: Job) -> None:
         with self._changed:
-            self._jobs.append(job)
+            self._jobs += jobs
         self._wake_ups.put(None)
 
-    def ask(self, job: Job, allowed: bytes | None) -> None:
-        job.ask(allowed)
+    def ask(self, job: Job) -> None:
+        job.ask()
         self._wake_ups.put(None)
 
     def withdraw(self, job: Job, kept: int) -> None:
         """Returns once the job's tokens are a prefix, but never waits for another turn's step."""
+        if not job.finished:  # the jobs of one score share their flag
+            job.cancel.set()
         job.kept = kept
-        job.cancel.set()
         self._wake_ups.put(None)
         with self._changed:
             self._changed.wait_for(
                 lambda: job not in self._jobs or any(other.live for other in self._stepping)
             )
+
+    def run_batch(self, batch: Batch) -> None:
+        """Returns once it is finished or cancelled, and no step is using it."""
+        try:
+            with self._changed:
+                self._batches.append(batch)
+            self._wake_ups.put(None)
+            while not batch.finished and not batch.token.cancelled:
+                batch.token.wake_ups.get()
+        finally:
+            batch.token.flag.set()
+            with self._changed:
+                self._batches.remove(batch)
+                self._changed.wait_for(lambda: batch not in self._stepping)
 
     def sequences(self, core: native.Model) -> list[native.Sequence]:
         with self._changed:
@@ -93,18 +110,22 @@ class Scheduler:
     def _try_to_advance(self) -> float | None:
         """A fault of our own fails the turns, which would else wait for ever."""
         with self._changed:
-            jobs = list(self._jobs)
+            jobs, batches = list(self._jobs), list(self._batches)
         try:
-            return self._advance(jobs)
+            return self._advance(jobs, [batch for batch in batches if batch.live])
         except Exception as error:
             log.exception("the scheduler failed")
-            failure = BackendError(f"the scheduler failed with {type(error).__name__}")
+            own_fault = BackendError(f"the scheduler failed with {type(error).__name__}")
+            failure = error if isinstance(error, Edge0Error) else own_fault
             for job in jobs:
                 if job.live:
-                    job.fail(error if isinstance(error, Edge0Error) else failure)
+                    job.fail(failure)
+            for batch in batches:
+                if batch.live:
+                    batch.finish(failure)
             return 0
 
-    def _advance(self, jobs: list[Job]) -> float | None:
+    def _advance(self, jobs: list[Job], batches: list[Batch]) -> float | None:
         """Does one thing, and returns how long there is nothing to do; None: until woken."""
         if left := next((job for job in jobs if job.kept is not None), None):
             self._retire(left)
@@ -122,14 +143,13 @@ class Scheduler:
                 leaders.append(job)
 
         ready = [job for job in leaders if not job.waits_for_turn]
-        if any(job.row is not None for job in ready):
+        if _with_logits(ready):
             return 0  # its turn has asked just now
         if grace := max((_grace(job, now) for job in leaders if job not in ready), default=0):
             return grace
-        if segments := self._schedule(ready, jobs):
-            self._step(segments, jobs)
+        if self._step_longest_waiting(ready, jobs, batches):
             return 0
-        return None if all(job.waits_for_turn for job in live) else RETRY_SECONDS
+        return None if not batches and all(job.waits_for_turn for job in live) else RETRY_SECONDS
 
     def _try_to_start(self, job: Job, jobs: Sequence[Job], leaders: Sequence[Job]) -> None:
         try:
@@ -137,47 +157,70 @@ class Scheduler:
         except Edge0Error as error:  # a GPU had no memory for the pages
             job.fail(error)
 
-    def _schedule(self, ready: list[Job], jobs: Sequence[Job]) -> dict[Job, Segment]:
+    def _step_longest_waiting(
+        self, ready: Sequence[Job], jobs: Sequence[Job], batches: Sequence[Batch]
+    ) -> bool:
         """The model that has waited longest goes next, unless it finds no memory."""
-        models = {job.order.model for job in ready}
+        models = {job.order.model for job in ready} | {batch.model for batch in batches}
         for model in sorted(models, key=lambda model: model.stepped_at):
-            own = [job for job in ready if job.order.model is model]
-            if segments := pack(own, jobs, self._prefixes):
-                model.stepped_at = time.monotonic()
-                return segments
-        return {}
+            if own_batches := [batch for batch in batches if batch.model is model]:
+                if not self._step_batch(min(own_batches, key=lambda each: each.stepped_at), jobs):
+                    continue
+            else:
+                own_jobs = [job for job in ready if job.order.model is model]
+                if not (segments := pack(own_jobs, jobs, self._prefixes)):
+                    continue
+                self._step(segments, jobs)
+            model.stepped_at = time.monotonic()
+            return True
+        return False
+
+    def _step_batch(self, batch: Batch, jobs: Sequence[Job]) -> bool:
+        with self._announcing([batch]):
+            try:
+                rows = rows_for_input(batch.model.plan, jobs)
+                return not batch.live or batch.step(rows, self._prefixes)
+            except Edge0Error as error:
+                batch.finish(error)
+                return True
 
     def _step(self, segments: dict[Job, Segment], jobs: Sequence[Job]) -> None:
-        for job in jobs:
-            if job.row is not None:  # its turn is too late with a mask
-                job.drop_logits()
+        for late in _with_logits(jobs):  # its turn is too late with a mask
+            late.drop_logits()
         rows = accumulate((segment.outputs for segment in segments.values()), initial=0)
-        first_rows = {
-            job: row for job, row in zip(segments, rows, strict=False) if segments[job].outputs
-        }
-        draws = [job.draw(row) for job, row in first_rows.items()]
+        first_rows = dict(zip(segments, rows, strict=False))
+        drawing = [job for job in segments if isinstance(job, WritingJob) and segments[job].outputs]
+        draws = [job.draw(first_rows[job]) for job in drawing]
+        model = next(iter(segments)).order.model
+        is_decoding = all(job.decoding for job in segments)
+        started = time.perf_counter()
         try:
             with self._announcing(segments):
-                drawn = next(iter(segments)).core.step_and_sample(list(segments.values()), draws)
+                drawn = model.core.step_and_sample(list(segments.values()), draws)
         except Edge0Error as error:
             self._isolate(segments, jobs, error)
             return
         if drawn is None:
             return
-        for job in segments:
-            job.commit_step(first_rows.get(job))
-        for job, outcome in zip(first_rows, drawn, strict=True):
+        if is_decoding:
+            tokens = sum(len(segment.tokens) for segment in segments.values())
+            model.costs.observe(len(segments), tokens, time.perf_counter() - started)
+        for job, segment in segments.items():
+            job.commit_step(segment, first_rows[job])
+        for job, outcome in zip(drawing, drawn, strict=True):
             job.commit_draw(*outcome)
 
     @contextmanager
-    def _announcing(self, stepping: Collection[Job]) -> Iterator[None]:
+    def _announcing(self, stepping: Collection[Job | Batch]) -> Iterator[None]:
         with self._changed:
             self._stepping = stepping
             self._changed.notify_all()
         try:
             yield
         finally:
-            self._stepping = ()
+            with self._changed:
+                self._stepping = ()
+                self._changed.notify_all()
 
     def _isolate(
         self, segments: dict[Job, Segment], jobs: Sequence[Job], error: Edge0Error
@@ -191,7 +234,7 @@ class Scheduler:
 
     def _sample_rest(self, jobs: Sequence[Job]) -> bool:
         """Goes on through the last step's drafts, for the turns that have given their next mask."""
-        rows = {job: job.row for job in jobs if job.row is not None and not job.waits_for_turn}
+        rows = {job: row for job, row in _with_logits(jobs).items() if not job.waits_for_turn}
         if rows:
             drawn = next(iter(rows)).core.sample([job.draw(row) for job, row in rows.items()])
             for job, outcome in zip(rows, drawn, strict=True):
@@ -201,6 +244,7 @@ class Scheduler:
     def _retire(self, job: Job) -> None:
         assert job.kept is not None
         try:
+            job.close()
             if job.poisoned:
                 job.core.discard(job.sequence)
             else:
@@ -214,6 +258,11 @@ class Scheduler:
             with self._changed:
                 self._jobs.remove(job)
                 self._changed.notify_all()
+
+
+def _with_logits(jobs: Sequence[Job]) -> dict[WritingJob, int]:
+    """Those whose next logits are among the last step's, each with its row."""
+    return {job: job.row for job in jobs if isinstance(job, WritingJob) and job.row is not None}
 
 
 def _grace(job: Job, now: float) -> float:

@@ -14,7 +14,9 @@ def try_to_start(job: Job, jobs: Sequence[Job], leaders: Sequence[Job], prefixes
     """The job goes on seeking while one of the `leaders` is on its way to a longer prefix."""
     idle = prefixes.sequences(job.core)
     match = Match()
-    if job.order.request.configuration.reuse:
+    if parent := job.order.parent:
+        match = best_match([parent.sequence], job.tokens)
+    elif job.order.reuse:
         running = [
             other.sequence for other in jobs if other.core is job.core and not other.poisoned
         ]
@@ -35,7 +37,7 @@ def try_to_start(job: Job, jobs: Sequence[Job], leaders: Sequence[Job], prefixes
 
 
 def _follows(job: Job, leader: Job, match: Match) -> bool:
-    if leader.core is not job.core:
+    if leader.core is not job.core or leader.order.parent:
         return False
     shared = min(native.shared_prefix(leader.tokens, job.tokens), len(job.tokens) - 1)
     if shared <= max(match.reusable, leader.sequence.position):
@@ -53,4 +55,4 @@ def _note_branch(job: Job, point: int, reachable: int) -> None:
 def _method(job: Job, source: native.Sequence, reused: int) -> ReuseMethod:
     if reused == source.position:
         return ReuseMethod.KEEP
-    return ReuseMethod.RESTORE if job.order.model.plan.graph.recurrent else ReuseMethod.TRUNCATE
+    return ReuseMethod.RESTORE if job.order.model.plan.recurrent else ReuseMethod.TRUNCATE

@@ -84,6 +84,9 @@ class NamedSessions:
         self._prefixes.end(session.owner)
         session.owner, session.date = Owner(), None
 
+    def count_of(self, model: LoadedModel) -> int:
+        return sum(each.model is model for each in self._open.values())
+
     def longest_conversation(self, model: LoadedModel) -> int:
         latest = (each.owner.latest for each in self._open.values() if each.model is model)
         return max((prefix.sequence.position for prefix in latest if prefix), default=0)

@@ -62,6 +62,7 @@ class GenerationSettings(Generic[Unset]):
     max_tokens: int | None = setting(integer(1))
     thinking: bool | Unset = setting(FLAG, False)
     thinking_budget: int | None = setting(integer(0))
+    reasoning_effort: str | None = setting(TEXT)
     stop: Sequence[str] | Unset = setting(_STOPS, ())
     logprobs: bool | Unset = setting(FLAG, False)
     top_logprobs: int | Unset = setting(integer(0, 20), 0)

@@ -58,6 +58,7 @@ class ModelOptions:
     expert_slots: str | None = setting(_SLOTS)
     expert_read: ExpertRead = setting(one_of(*get_args(ExpertRead)), "auto")
     kernels: Kernels = setting(one_of(*get_args(Kernels)), "auto")
+    drafts: str = setting(one_of("auto", "lookup", "model", "layers"), "auto")
 
     @classmethod
     def parse(cls, entries: Mapping[str, str]) -> Self:

@@ -43,6 +43,8 @@ class RuntimeOptions:
     max_queue: int | None = setting(integer(0), 64)
     session_idle_timeout: float | None = setting(number(0.001, 1e9))  # seconds; None: never
     load_defaults: LoadOverrides = field(default_factory=LoadOverrides)
+    draft_model: str | os.PathLike[str] | None = None  # drafts for each model of its vocabulary
+    chat_template: str | None = None  # Jinja source, in place of each model's own
     cache_dir: Path | None = None
     state_dir: Path | None = None  # None: computed state is never written to storage
     state_dir_size: int | None = setting(integer(1, 2**62), 4 << 30)

@@ -1,11 +1,12 @@
-"""What a turn reports: its progress while it runs, and its result."""
+"""What a call reports: its progress while it runs, and its result."""
 
+from array import array
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
 from edge0.engine.settings.generation import GenerationConfiguration
 from edge0.errors import Edge0Error
-from edge0.text.messages import ToolCall
+from edge0.text.messages import TokenLogprob, ToolCall
 
 
 class StopReason(StrEnum):
@@ -114,6 +115,32 @@ class GenerationResult:
     expert_activity: ExpertActivity
     speculation: Speculation
     peak_ledger_bytes: int
+
+
+@dataclass(frozen=True)
+class Score:
+    logprob: float  # of the whole continuation
+    tokens: tuple[TokenLogprob, ...]
+    greedy: bool  # each of its tokens is the likeliest
+
+
+@dataclass(frozen=True)
+class ScoreResult:
+    scores: tuple[Score, ...]
+    input_tokens: int  # of the prompt
+    reused_tokens: int
+
+
+@dataclass(frozen=True)
+class EmbedResult:
+    embeddings: "tuple[array[float], ...]"
+    input_tokens: int
+
+
+@dataclass(frozen=True)
+class RerankResult:
+    scores: tuple[float, ...]  # the model's logit for each document
+    input_tokens: int
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from time import perf_counter
 
-from edge0.engine.turn.results import RequestSummary
+from edge0.engine.turn.results import GenerationPhase, GenerationProgress, RequestSummary
 
 _NO_TOKEN = "no token was generated"
 _ONE_TOKEN = "decode is timed from the first token to the last, and needs two"
@@ -27,6 +27,22 @@ class Stopwatch:
 
     def first_token_seconds(self) -> float | None:
         return self._first_token - self._started if self._first_token and self._started else None
+
+    def progress(
+        self, input: int, reused: int = 0, computed: int = 0, generated: int = 0
+    ) -> GenerationProgress:
+        pending = input - reused - computed
+        phase = GenerationPhase.PREFILL if pending else GenerationPhase.DECODE
+        return GenerationProgress(
+            phase=phase if self._started else GenerationPhase.QUEUED,
+            input_tokens=input,
+            reused_tokens=reused,
+            computed_tokens=computed,
+            pending_tokens=pending,
+            generated_tokens=generated,
+            elapsed_seconds=self.elapsed_seconds(),
+            first_token_seconds=self.first_token_seconds(),
+        )
 
     def summary(self, tokens: int) -> RequestSummary:
         decode = self._last_token - self._first_token if self._first_token else 0.0

@@ -2,65 +2,42 @@
 
 import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from itertools import zip_longest
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 from edge0 import native
-from edge0.engine.models.loaded import NO_OVERRIDES, Input, LoadedModel, Request, output_rules
+from edge0.engine.models.loaded import LoadedModel, Request, output_rules
 from edge0.engine.scheduling.cancel import CancelToken
-from edge0.engine.scheduling.job import Failure, Job, Logprobs, Order, Update
+from edge0.engine.scheduling.job import Failure, Logprobs, Order, Update
 from edge0.engine.scheduling.scheduler import Scheduler
+from edge0.engine.scheduling.writing import Leeway, Manner, WritingJob
 from edge0.engine.sessions.named import NamedSession
 from edge0.engine.sessions.saved import SavedState
 from edge0.engine.settings.declare import ConfigurationSource
-from edge0.engine.settings.generation import Overrides
+from edge0.engine.turn.call import CallOptions, short_of_room
+from edge0.engine.turn.questions import Asker, Question
 from edge0.engine.turn.results import (
     ErrorStage,
     ExpertActivity,
-    GenerationPhase,
     GenerationProgress,
     GenerationResult,
     Speculation,
     StopReason,
 )
 from edge0.engine.turn.stopwatch import Stopwatch
-from edge0.errors import BudgetExceededError, Edge0Error, InvalidArgumentError
-from edge0.text import OutputEvent, OutputKind, Reply, TokenLogprob
+from edge0.errors import Edge0Error, InvalidArgumentError
+from edge0.text import OutputEvent, OutputKind, Reply
 
 _CALLERS = (ConfigurationSource.REQUEST, ConfigurationSource.APPLICATION)
 
 
-class TurnOptions(TypedDict, total=False):
+class TurnOptions(CallOptions, total=False):
     """The functions run on the caller's thread. An exception fails the turn at stage `delivery`."""
 
     receiver: Callable[[OutputEvent], object] | None
-    on_accepted: Callable[[], object]  # once it has its token and is not busy; must not raise
     on_started: Callable[[], object] | None  # once, after any time in the queue
     on_progress: Callable[[GenerationProgress], object] | None  # around each prefill chunk
-    cancel_token: CancelToken | None
-    wait: bool  # join the queue, instead of raising BusyError
-
-
-class Question(NamedTuple):
-    input: Input
-    overrides: Overrides | None
-
-    def render(
-        self, model: LoadedModel, session: NamedSession | None, capacity: int | None
-    ) -> Request:
-        inherited = (session.defaults, session.date) if session else ()
-        settings = model.configure(self.overrides or NO_OVERRIDES, *inherited)
-        return model.render(self.input, settings, capacity)
-
-
-# Gives a turn's question for the length of a block, as often as it is called.
-Asker = Callable[[], AbstractContextManager[Question]]
-
-
-def asking(input: Input, overrides: Overrides | None) -> Asker:
-    return lambda: nullcontext(Question(input, overrides))
 
 
 class _Prepared(NamedTuple):
@@ -70,9 +47,12 @@ class _Prepared(NamedTuple):
 
 class Turn:
     def __init__(
-        self, model: LoadedModel, session: NamedSession | None, ask: Asker, options: TurnOptions
+        self,
+        model: LoadedModel,
+        session: NamedSession | None,
+        ask: Asker[Question],
+        options: TurnOptions,
     ) -> None:
-        """Refuses a request that cannot run. Touches no state."""
         self.model = model
         self.token = options.get("cancel_token") or CancelToken()
         self.session = session
@@ -81,7 +61,7 @@ class Turn:
         self._prepared: _Prepared | None = None
         self.prepare()
         self._watch = Stopwatch()
-        self._job: Job | None = None
+        self._job: WritingJob | None = None
         self._generated = 0
         self._speculation = Speculation()
         self._peak_bytes = model.ledger.current_bytes
@@ -106,7 +86,6 @@ class Turn:
         self._input = len(request.prompt.tokens)
 
     def set_aside(self) -> None:
-        """While it waits, a turn holds nothing whose size its caller decides."""
         self._prepared = None
         self._settings = replace(
             self._settings, stop=(), logit_bias={}, json_schema=None, regex=None, grammar=None
@@ -116,29 +95,33 @@ class Turn:
         return min(room - self._input, self._settings.max_tokens or room)
 
     def begin(self, room: int) -> None:
-        """`room` is for its input and output together."""
         if room < min(self._input + 1, self.model.plan.context):
-            raise BudgetExceededError(
-                f"the input has {self._input} tokens, and the state of sessions leaves memory for "
-                f"{room}; release a session or raise the memory budget"
-            )
+            raise short_of_room(self._input, room)
         assert self._prepared
         request, session = self._prepared.request, self.session
         self._watch.start()
         self._peak_bytes = self.model.ledger.current_bytes
         if session:
             session.date = self._settings.template_date
+        settings, prompt = self._settings, request.prompt
         order = Order(
             model=self.model,
-            request=request,
-            limit=self._limit_within(room),
-            sampler=self._create_sampler(request.prompt.tokens),
+            tokens=prompt.tokens,
             token=self.token,
+            reuse=settings.reuse,
+            branch_points=prompt.branch_points,
             owner=session.owner if session else None,
-            masked=self._reply.may_mask,
             reports_input=bool(self._options.get("on_progress")),
         )
-        self._job = Job(order)
+        wants_logprobs = settings.logprobs or settings.top_logprobs > 0
+        manner = Manner(
+            limit=self._limit_within(room),
+            sampler=self._create_sampler(prompt.tokens),
+            top_logprobs=settings.top_logprobs if wants_logprobs else None,
+            drafts=settings.speculation,
+            masked=self._reply.may_mask,
+        )
+        self._job = WritingJob(order, manner)
 
     def run(self, scheduler: Scheduler, saved: SavedState | None) -> None:
         """With no `begin` before it, the turn was cancelled early and computes nothing."""
@@ -156,7 +139,7 @@ class Turn:
             except Edge0Error as error:
                 self._failure = self._failure or Failure(error, self._stage)
 
-    def _generate_in(self, scheduler: Scheduler, job: Job) -> StopReason:
+    def _generate_in(self, scheduler: Scheduler, job: WritingJob) -> StopReason:
         before = self.model.expert_activity()
         try:
             return self._generate(scheduler, job)
@@ -167,9 +150,9 @@ class Turn:
             if self.session:
                 self.session.touch()
 
-    def _generate(self, scheduler: Scheduler, job: Job) -> StopReason:
-        allowed = self._reply.allowed()
-        scheduler.submit(job, allowed)
+    def _generate(self, scheduler: Scheduler, job: WritingJob) -> StopReason:
+        job.leeway = self._leeway()
+        scheduler.submit(job)
         while update := job.next_update():
             self._peak_bytes = max(self._peak_bytes, self.model.ledger.current_bytes)
             if not self._generated and not update.failure:
@@ -177,9 +160,12 @@ class Turn:
             if stop_reason := self._take(update):
                 return stop_reason
             if update.tokens:
-                allowed = self._reply.allowed()
-            scheduler.ask(job, allowed)
+                job.leeway = self._leeway()
+            scheduler.ask(job)
         return StopReason.CANCELLED
+
+    def _leeway(self) -> Leeway:
+        return Leeway(self._reply.allowed(), self._reply.forced())
 
     def _take(self, update: Update) -> StopReason | None:
         self._speculation = update.speculation
@@ -224,12 +210,8 @@ class Turn:
         )
 
     def _logprob_event(self, token: int, logprobs: Logprobs) -> OutputEvent:
-        spell = self.model.tokenizer.token_bytes
-        logprob, likeliest = logprobs
-        top = tuple(TokenLogprob(each, spell(each), value) for each, value in likeliest)
-        return OutputEvent(
-            OutputKind.TOKEN_LOGPROB, logprob=TokenLogprob(token, spell(token), logprob, top)
-        )
+        logprob = self.model.token_logprob(token, *logprobs)
+        return OutputEvent(OutputKind.TOKEN_LOGPROB, logprob=logprob)
 
     def _deliver(self, events: list[OutputEvent]) -> None:
         for event in events:
@@ -246,20 +228,8 @@ class Turn:
             raise InvalidArgumentError(f"the receiver raised {error!r}", "receiver") from error
 
     def progress(self) -> GenerationProgress:
-        """Safe from any thread."""
         reused, computed = (self._job.reused, self._job.computed) if self._job else (0, 0)
-        pending = self._input - reused - computed
-        phase = GenerationPhase.PREFILL if pending else GenerationPhase.DECODE
-        return GenerationProgress(
-            phase=phase if self._job else GenerationPhase.QUEUED,
-            input_tokens=self._input,
-            reused_tokens=reused,
-            computed_tokens=computed,
-            pending_tokens=pending,
-            generated_tokens=self._generated,
-            elapsed_seconds=self._watch.elapsed_seconds(),
-            first_token_seconds=self._watch.first_token_seconds(),
-        )
+        return self._watch.progress(self._input, reused, computed, self._generated)
 
     def result(self) -> GenerationResult:
         reply = self._prepared.reply if self._prepared else None
@@ -268,7 +238,7 @@ class Turn:
         error, error_stage = self._failure or (None, None)
         self._failure = None  # its traceback holds this turn, which would make a cycle
         if settings.sources["max_tokens"] not in _CALLERS:
-            limit = job.order.limit if job else self._limit_within(self.model.plan.context)
+            limit = job.manner.limit if job else self._limit_within(self.model.plan.context)
             settings = replace(settings, max_tokens=limit)
         return GenerationResult(
             model=self.model.name,

@@ -1,10 +1,10 @@
 """Guesses the next tokens from an earlier place where the conversation read the same."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from edge0.engine.drafts.draft import Guess
 from edge0.engine.tokens import TOKEN_BYTES, as_tokens
 
-MAX_DRAFT = 15
 LONG_KEY, SHORT_KEY = 4, 2
 
 # The chance that a match of a given length goes on, as first assumed. The last is for any longer.
@@ -15,16 +15,15 @@ _EDIT = 4  # tokens that a small edit drops or adds
 _RESUMED = 6  # a match this long is taken up again after an edit, and then counts as this long
 
 
-class Drafter:
+class Lookup:
     """Follows one match through `tokens`, which its owner extends.
 
     Every new token shows whether the match would have guessed it, drafted or not. So the chances
     are learnt for free, and drafts stop where they fail and return where text is copied.
     """
 
-    def __init__(self, tokens: Sequence[int], least_chance: float) -> None:
+    def __init__(self, tokens: Sequence[int]) -> None:
         self._tokens = tokens
-        self._least_chance = least_chance
         self._chances = list(_PRIORS)
         self._seen = len(tokens) - 1
         self._source = 0  # where the match goes on
@@ -32,20 +31,16 @@ class Drafter:
         self._broken_at = self._broken_until = 0
         self._bytes = bytearray(as_tokens(tokens[: self._seen]))  # searched, as an index is large
 
-    def propose(self, most: int) -> list[int]:
-        """The guesses that are likely enough to pay for their rows in a step."""
+    def guesses(self) -> Iterator[Guess]:
         tokens = self._tokens
         while self._seen < len(tokens):
             self._observe()
-        draft: list[int] = []
-        chance = 1.0
-        while len(draft) < most:
-            chance *= self._chances[min(self._length + len(draft), _LONGEST)]
-            if chance < self._least_chance:
-                break
-            at = self._source + len(draft)  # a short repeat runs on into the draft itself
-            draft.append(tokens[at] if at < len(tokens) else draft[at - len(tokens)])
-        return draft
+        made: list[int] = []
+        while self._length:
+            chance = self._chances[min(self._length + len(made), _LONGEST)]
+            at = self._source + len(made)  # a short repeat runs on into the guesses themselves
+            made.append(tokens[at] if at < len(tokens) else made[at - len(tokens)])
+            yield Guess(made[-1], chance)
 
     def _observe(self) -> None:
         token = self._tokens[self._seen]
