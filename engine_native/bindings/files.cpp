@@ -103,7 +103,8 @@ void bind_files(py::module_& module) {
       .def_readonly("shape", &Tensor::shape)
       .def_readonly("size", &Tensor::size)
       .def_property_readonly("file_stamp", [](const Tensor& self) { return self.file->stamp(); })
-      .def("halves", &Tensor::halves);
+      .def("halves", &Tensor::halves)
+      .def("split", &Tensor::split, "rows"_a);
   py::class_<GgufFile>(module, "Gguf")
       .def(py::init([](const std::filesystem::path& path) {
              const py::gil_scoped_release unlocked;

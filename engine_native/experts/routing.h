@@ -26,16 +26,25 @@ struct UsesByExpert {
     for (int use = static_cast<int>(choices.size()) - 1; use >= 0; --use) {
       const int place = --starts[choices[use]];
       uses[place] = use;
-      tokens[place] = use / layer.used;
+      tokens[place] = use / layer.used();
     }
   }
 
   int count(int expert) const { return starts[expert + 1] - starts[expert]; }
 };
 
-// Picks one token's experts from its router scores, the best first; ties go to the lower expert.
-// Writes `used` experts and their weights, and overwrites the scores.
-void route(const op::Experts& layer, float* scores, int* experts, float* weights);
+// Keeps the division by a token's scores from being one by zero.
+constexpr float kLeastScoreSum = 1e-20f;
+
+// A router's vectors in system memory; null for those that it lacks.
+struct RouterVectors {
+  const float *bias, *choice_bias, *expert_scales;
+};
+
+// Picks one token's experts, the best first; ties go to the lower expert. `scores` come as the
+// products of the router's weight, and are overwritten. Writes `used` experts and their weights.
+void route(const Router& router, const RouterVectors& vectors, float* scores, int* experts,
+           float* weights);
 
 // How to guess the choices of the next layer of experts: that layer's own norm and router, on the
 // residual that this layer starts from. A guess only decides what is read early.

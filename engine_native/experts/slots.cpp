@@ -19,7 +19,7 @@ ExpertSlots::Sizes ExpertSlots::sizes(const Graph& graph, int slots_per_layer) {
   size_t bytes = 0;
   for (const auto& layer : layers)
     bytes = std::max(bytes, ExpertReader::buffer_bytes(layer.weights));
-  const int staging = std::clamp<size_t>(kStagingBytes / bytes, 2, 2 * layers.front().used);
+  const int staging = std::clamp<size_t>(kStagingBytes / bytes, 2, 2 * layers.front().used());
   return {bytes, static_cast<int>(slots_per_layer * layers.size()), staging};
 }
 
@@ -78,7 +78,7 @@ void ExpertSlots::begin(int layer, const std::vector<int>& choices,
 }
 
 void ExpertSlots::rank(int layer, const std::vector<int>& choices) {
-  const int used = layers_[layer].used, tokens = choices.size() / used;
+  const int used = layers_[layer].used(), tokens = choices.size() / used;
   float* uses = &uses_[layer * experts_];
   const float decay = std::pow(kUseDecay, tokens);
   for (int expert = 0; expert < experts_; ++expert) uses[expert] *= decay;

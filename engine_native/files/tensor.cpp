@@ -1,6 +1,7 @@
 #include "files/tensor.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/error.h"
 
@@ -24,6 +25,33 @@ std::pair<Tensor, Tensor> Tensor::halves() const {
   Tensor second = first;
   second.offset += first.matrix_bytes();
   return {first, second};
+}
+
+std::vector<Tensor> Tensor::split(const std::vector<int64_t>& rows) const {
+  std::vector<Tensor> parts;
+  int64_t first = 0;
+  for (int64_t count : rows) {
+    if (count <= 0 || count > extent(1) - first) break;
+    parts.push_back(
+        {name, type, {extent(0), count}, file, offset + first * row_bytes(), count * row_bytes()});
+    first += count;
+  }
+  require(parts.size() == rows.size() && first * row_bytes() == size, Category::kAssetInvalid,
+          "tensor ", name, " does not have the rows that the model's settings give it");
+  return parts;
+}
+
+void Tensor::decode_row(const std::byte* stored, float* out) const {
+  if (type == GGML_TYPE_F32) {
+    std::memcpy(out, stored, row_bytes());
+  } else {
+    ggml_get_type_traits(type)->to_float(stored, out, extent(0));
+  }
+}
+
+void Tensor::read_row(int64_t index, std::byte* scratch, float* out) const {
+  read(index * row_bytes(), row_bytes(), scratch);
+  decode_row(scratch, out);
 }
 
 }  // namespace edge0

@@ -32,6 +32,13 @@ struct Tensor {
   void read(size_t at, size_t count, std::byte* to) const;
   // The upper and the lower rows of each matrix.
   std::pair<Tensor, Tensor> halves() const;
+  // A matrix's rows, in parts of these lengths.
+  std::vector<Tensor> split(const std::vector<int64_t>& rows) const;
+
+  // A row as it is stored becomes floats.
+  void decode_row(const std::byte* stored, float* out) const;
+  // The same from the file, through `row_bytes` of scratch memory.
+  void read_row(int64_t index, std::byte* scratch, float* out) const;
 };
 
 using TensorRef = std::shared_ptr<Tensor>;

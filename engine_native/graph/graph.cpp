@@ -31,7 +31,10 @@ void Graph::require_complete() const {
 std::vector<Value> Graph::append(Operation::Kind kind, std::vector<Value> inputs,
                                  const std::vector<int>& widths, bool outputs_only) {
   for (Value input : inputs) {
-    require(input.id < value_count() && input.outputs_only == inputs.front().outputs_only,
+    require(input.id < value_count(), Category::kInvalidArgument, "a value is of another graph");
+    // Attention finds its angles by position.
+    const bool is_rotation = std::holds_alternative<op::Rotation>(producer(input).kind);
+    require(is_rotation || input.outputs_only == inputs.front().outputs_only,
             Category::kInvalidArgument, "an operation's inputs do not have the same rows");
   }
   std::vector<Value> results;
@@ -61,6 +64,15 @@ void Graph::use_floats(const TensorRef& tensor, const std::vector<int64_t>& shap
   require(tensor->type == GGML_TYPE_F32, Category::kIncompatible, "tensor ", tensor->name,
           " has type ", ggml_type_name(tensor->type), ", but must be f32");
   keep(tensor);
+}
+
+TensorRef Graph::use_squeezed(const TensorRef& tensor, const std::vector<int64_t>& shape) {
+  auto squeezed = std::make_shared<Tensor>(*tensor);
+  std::vector<int64_t>& extents = squeezed->shape;
+  extents.erase(std::remove(extents.begin(), extents.end(), 1), extents.end());
+  if (extents == tensor->shape) squeezed = tensor;
+  use_floats(squeezed, shape);
+  return squeezed;
 }
 
 void Graph::keep(const TensorRef& tensor) {

@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "graph/operations/attention.h"
-#include "graph/operations/delta_rule.h"
 #include "graph/operations/inputs.h"
 #include "graph/operations/linear.h"
 #include "graph/operations/mlp.h"
+#include "graph/operations/recurrent.h"
 #include "graph/operations/rowwise.h"
 #include "graph/state_need.h"
 
@@ -24,10 +24,11 @@ struct Value {
 };
 
 struct Operation {
-  using Kind = std::variant<op::Embed, op::Places, op::Given, op::Norm, op::LayerNorm, op::Activate,
-                            op::Add, op::Scale, op::SigmoidGate, op::Join, op::KeepOutputs,
-                            op::Pool, op::Linear, op::Rotation, op::Attention, op::WholeAttention,
-                            op::Mlp, op::Experts, op::DeltaRule>;
+  using Kind = std::variant<op::Embed, op::LookUp, op::Places, op::Given, op::Norm, op::LayerNorm,
+                            op::Activate, op::Add, op::Scale, op::Gate, op::SigmoidGate,
+                            op::Columns, op::Join, op::KeepOutputs, op::Pool, op::Linear,
+                            op::HeadLinear, op::Rotation, op::Attention, op::WholeAttention,
+                            op::Mlp, op::Experts, op::Convolution, op::DeltaRule, op::StateSpace>;
 
   Kind kind;
   std::vector<Value> inputs;
@@ -42,25 +43,33 @@ class Graph {
   static Graph borrowing(const Graph& base);
 
   Value embed(op::Embed embed);
+  Value look_up(op::LookUp look_up);
   Value places(Value x, op::Places places);
   Value given(int width);
   Value norm(Value x, op::Norm norm);
   Value layer_norm(Value x, op::LayerNorm norm);
   Value activate(Value x, kernels::Nonlinearity function);
   std::vector<Value> linear(Value x, op::Linear linear);
+  Value head_linear(Value x, op::HeadLinear linear);
   Value add(Value x, Value y, float scale);
-  Value scale(Value x, float scale);
+  Value scale(Value x, float scale, TensorRef factor = nullptr);
+  Value gate(Value x, Value gates, kernels::Gating gating);
   Value sigmoid_gate(Value x, Value gate);
-  Value join(Value x, Value y);
+  Value columns(Value x, op::Columns columns);
+  Value join(Value x, Value y, int groups = 1);
   Value keep_outputs(Value x);
   Value pool(Value x, bool mean);
   Value rotation(op::Rotation rotation);
-  Value attention(Value queries, Value keys, Value values, std::optional<Value> rotation,
-                  op::Attention attention);
+  Value attention(Value queries, Value keys, std::optional<Value> values,
+                  std::optional<Value> rotation, op::Attention attention);
+  // The attention that gave `earlier`, over its keys and values, for other queries.
+  Value attention_again(Value queries, Value earlier, TensorRef query_norm);
   Value whole_attention(Value queries, Value keys, Value values, op::WholeAttention attention);
-  Value mlp(Value x, MlpWeights weights);
-  Value experts(Value x, op::Experts experts);
-  Value delta_rule(Value mixed, Value gates, Value rates, Value steps, op::DeltaRule rule);
+  Value mlp(Value x, MlpWeights weights, kernels::Gating gating = {});
+  Value experts(Value x, op::Experts experts, std::optional<Value> routed_by = {});
+  Value convolution(Value x, op::Convolution convolution);
+  Value delta_rule(Value mixed, Value rates, Value steps, op::DeltaRule rule);
+  Value state_space(Value mixed, Value steps, op::StateSpace space);
 
   // Throws unless the graph leads from tokens to outputs.
   void require_complete() const;
@@ -78,6 +87,8 @@ class Graph {
   const std::vector<op::Experts>& expert_layers() const { return expert_layers_; }
   int vocabulary() const { return vocabulary_; }
   bool recurrent() const { return recurrent_; }
+  // Whether a step reads from a file for each token.
+  bool looks_up() const { return looks_up_; }
   // Whether a segment must be a whole text, with one output.
   bool whole_texts() const { return whole_texts_; }
   int positions() const { return positions_; }  // that a table of them has; 0: there is none
@@ -91,6 +102,8 @@ class Graph {
   // These check a tensor and list it as a dense weight. The matrix's row count is returned.
   int use_matrix(const TensorRef& tensor, int columns);
   void use_floats(const TensorRef& tensor, const std::vector<int64_t>& shape);
+  // The same for floats whose file may give them further axes of length 1.
+  TensorRef use_squeezed(const TensorRef& tensor, const std::vector<int64_t>& shape);
   void keep(const TensorRef& tensor);
 
   std::vector<Operation> operations_;
@@ -98,7 +111,7 @@ class Graph {
   std::vector<TensorRef> dense_weights_, borrowed_;
   std::vector<op::Experts> expert_layers_;
   int vocabulary_ = 0, positions_ = 0, given_width_ = 0;
-  bool recurrent_ = false, whole_texts_ = false;
+  bool recurrent_ = false, whole_texts_ = false, looks_up_ = false;
 };
 
 }  // namespace edge0

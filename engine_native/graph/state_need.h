@@ -9,10 +9,14 @@ namespace edge0 {
 // A key and a value, as halves, for each position and head.
 struct PositionalState {
   int heads, size;
-  int window;  // how many positions a token reads, its own included; 0: all
+  int window;           // how many positions a token reads, its own included; 0: all
+  bool latent = false;  // there are only keys, which begin with the values
+
+  constexpr int vectors() const { return latent ? 1 : 2; }
 
   bool operator==(const PositionalState& other) const {
-    return heads == other.heads && size == other.size && window == other.window;
+    return heads == other.heads && size == other.size && window == other.window &&
+           latent == other.latent;
   }
 };
 

@@ -9,8 +9,6 @@
 namespace edge0::kernels {
 namespace {
 
-constexpr size_t span_halves(int head_size) { return size_t{2} * kSpan * head_size; }
-
 // Finite values stay finite as halves. The others become NaN, which reaches the logits.
 EDGE0_INLINE F32 within_half_range(F32 values) {
   const F32 clamped = values > -65504.0f ? min(values, splat(65504.0f)) : splat(-65504.0f);
@@ -26,7 +24,7 @@ inline void store_key_value(const Spans& spans, int head_size, int position, con
     uint16_t halves[kLanes];
     store_halves(halves, within_half_range(load<F32>(key + i)));
     for (int lane = 0; lane < kLanes; ++lane) keys[(i + lane) * kSpan] = halves[lane];
-    store_halves(values + i, within_half_range(load<F32>(value + i)));
+    if (value) store_halves(values + i, within_half_range(load<F32>(value + i)));
   }
 }
 
@@ -120,13 +118,32 @@ struct RunningSoftmax {
   }
 };
 
-// Where a partial keeps these, after its sums.
-constexpr int kPeak = 0, kTotal = 1;
+// The first `size` channels of a span's keys, as half[kSpan][size].
+inline const uint16_t* latent_values(const uint16_t* keys, int size, uint16_t* values) {
+  constexpr size_t kChannelBytes = kSpan * sizeof(uint16_t);
+  for (int channel = 0; channel < size; channel += 2 * kLanes) {
+    for (int position = 0; position < kSpan; position += 8) {
+      // A word holds two positions of one channel, and becomes two channels of one position.
+      const auto* from = reinterpret_cast<const std::byte*>(keys + channel * kSpan + position);
+      const Words even = load_transposed(from, 2 * kChannelBytes);
+      const Words odd = load_transposed(from + kChannelBytes, 2 * kChannelBytes);
+      EDGE0_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        uint16_t* to = values + (position + 2 * i) * size + channel;
+        store(to, (U32(even[i]) & 0xffff) | (U32(odd[i]) << 16));
+        store(to + size, (U32(even[i]) >> 16) | (U32(odd[i]) & 0xffff0000));
+      }
+    }
+  }
+  return values;
+}
 
 inline void attend_block(const Attention& job, int block, float* partials) {
   constexpr int kSpans = kBlockPositions / kSpan;
-  const int size = job.head_size, stride = partial_floats(size);
-  const unsigned span_bytes = span_halves(size) * sizeof(uint16_t);
+  const int key_size = job.head_size, size = job.latent_size ? job.latent_size : key_size;
+  const int stride = partial_floats(size);
+  const unsigned key_bytes = sizeof(uint16_t) * kSpan * key_size;
+  const unsigned span_bytes = job.latent_size ? key_bytes : 2 * key_bytes;
   RunningSoftmax softmax[kMaxQueries];
   std::memset(partials, 0, sizeof(float) * job.count * stride);
 
@@ -135,7 +152,8 @@ inline void attend_block(const Attention& job, int block, float* partials) {
   const int end = lesser(last + 1, (block + 1) * kSpans);
   for (int span = greater(earliest / kSpan, block * kSpans); span < end; ++span) {
     const uint16_t* keys = job.spans[span];
-    const uint16_t* values = keys + kSpan * size;
+    const uint16_t* values =
+        job.latent_size ? latent_values(keys, size, job.scratch) : keys + kSpan * size;
     for_each_tile<6>(job.count, [&](int first, auto queries) {
       constexpr int kQueries = queries;
       const int depth = lesser(job.positions[first + kQueries - 1] - span * kSpan + 1, kSpan);
@@ -144,13 +162,14 @@ inline void attend_block(const Attention& job, int block, float* partials) {
       ReadAhead ahead{first == 0 && span < last ? job.spans[span + 1] : nullptr, span_bytes};
       float* outputs = partials + first * stride;
       alignas(kCacheLine) float scores[kQueries][kSpan] = {};
-      add_half_products<kQueries>(job.queries + first * size, size, keys, size, kSpan, scores[0],
-                                  kSpan, ahead);
+      add_half_products<kQueries>(job.queries + first * key_size, key_size, keys, key_size, kSpan,
+                                  scores[0], kSpan, ahead);
       for (int q = 0; q < kQueries; ++q) {
         const int own = job.positions[first + q] - span * kSpan;
         softmax[first + q].add(scores[q], own - job.window + 1, own, outputs + q * stride, size);
       }
-      ahead.done = span_bytes / 2;
+      ahead.done = key_bytes;
+      if (job.latent_size) ahead.span = nullptr;
       add_half_products<kQueries>(scores[0], kSpan, values, depth, size, outputs, stride, ahead);
     });
   }

@@ -1,10 +1,10 @@
 // The table of one back end. The build compiles this file once for each, named by EDGE0_BACKEND.
 #include "kernels/attention.h"
-#include "kernels/delta_rule.h"
 #include "kernels/float_product.h"
 #include "kernels/grid_formats.h"
 #include "kernels/kernels.h"
 #include "kernels/quantized_product.h"
+#include "kernels/recurrent.h"
 #include "kernels/rowwise.h"
 
 #ifdef EDGE0_AMX
@@ -67,10 +67,9 @@ const ProductKernel* product(ggml_type type) {
 
 template <template <class> class Quantized>
 constexpr Backend table(const char* name) {
-  return {name,           product<Quantized>, store_key_value, attend_block,   merge_partials,
-          finish_partial, delta_rule,         convolve,        sum_of_squares, maximum,
-          scaled_product, add_scaled,         silu_gate,       sigmoid_gate,   activate,
-          layer_norm,     exponentiate};
+  return {name,  product<Quantized>, store_key_value, attend_block, merge_partials, finish_partial,
+          recur, convolve,           sum_of_squares,  maximum,      scaled_product, add_scaled,
+          gate,  activate,           layer_norm,      exponentiate};
 }
 
 }  // namespace

@@ -47,7 +47,7 @@ struct ProductKernel {
 };
 
 // A span holds one head's keys for kSpan positions as half[head_size][kSpan], then their values as
-// half[kSpan][head_size].
+// half[kSpan][head_size]. A latent head has only the keys, which begin with the values.
 constexpr int kSpan = 64;
 // Head sizes are multiples of this, the widest vector.
 constexpr int kHeadMultiple = 16;
@@ -69,29 +69,36 @@ constexpr int kBlockPositions = 4 * kSpan;
 
 // A query's result over some blocks: head_size weighted sums, the highest score, the total weight.
 constexpr int partial_floats(int head_size) { return head_size + kHeadMultiple; }
+// Where it keeps the last two, after its sums.
+constexpr int kPeak = 0, kTotal = 1;
 
 // Causal attention of some queries over one head's spans.
 struct Attention {
   Spans spans;
   int head_size;
-  int window;            // how many positions a query sees, its own included
-  const float* queries;  // [count][head_size], already scaled
-  const int* positions;  // [count], ascending
-  int count;             // at most kMaxQueries
+  int window;                   // how many positions a query sees, its own included
+  const float* queries;         // [count][head_size], already scaled
+  const int* positions;         // [count], ascending
+  int count;                    // at most kMaxQueries
+  int latent_size = 0;          // of a latent head's values, a multiple of kLatentMultiple
+  uint16_t* scratch = nullptr;  // for a span of those
 };
 constexpr int kMaxQueries = 48;
+constexpr int kLatentMultiple = 2 * kHeadMultiple;
 
-// The gated delta rule for one head, over consecutive tokens.
-struct DeltaRule {
+enum class Rule { kDelta, kDeltaByChannel, kStateSpace };
+
+// One head of a recurrent layer, over consecutive tokens.
+struct Recurrence {
   // [value_size / kHeadMultiple][key_size][kHeadMultiple], updated in place
   float* state;
   int key_size;
   int value_size;
-  const float* queries;  // these three have `stride` floats between tokens
-  const float* keys;
+  const float *queries, *keys;
+  size_t key_stride;  // floats between tokens
   const float* values;
-  size_t stride;
-  const float* decays;  // [count]
+  size_t value_stride;
+  const float* decays;  // [count], or by channel [count][key_size]
   const float* rates;   // [count]
   int count;
   float* outputs;
@@ -103,14 +110,15 @@ struct Backend {
   // Null for a weight type that has no kernel of ours.
   const ProductKernel* (*product)(ggml_type);
 
+  // `value` is null for a latent head.
   void (*store_key_value)(const Spans& spans, int head_size, int position, const float* key,
                           const float* value);
   // Both write a partial for each query. The first block's are the start of the merged ones.
   void (*attend_block)(const Attention&, int block, float* partials);
   void (*merge_partials)(float* merged, const float* next, int count, int head_size);
   void (*finish_partial)(const float* merged, int head_size, float* output);
-  void (*delta_rule)(const DeltaRule&);
-  // out = silu(sum over t of taps[t] * window[t]), for `tap_count` rows of n values each
+  void (*recur)(Rule, const Recurrence&);
+  // out = the sum over t of taps[t] * window[t], for `tap_count` rows of n values each
   void (*convolve)(const float* const* window, const float* taps, int tap_count, float* out, int n);
 
   // In the rest, `out` may be one of the inputs.
@@ -118,8 +126,7 @@ struct Backend {
   float (*maximum)(const float* x, int n);  // NaN if any value is
   void (*scaled_product)(const float* x, const float* y, float scale, float* out, int n);
   void (*add_scaled)(const float* x, const float* y, float y_scale, float* out, int n);
-  void (*silu_gate)(const float* x, const float* gate, float* out, int n);
-  void (*sigmoid_gate)(const float* x, const float* gate, float* out, int n);
+  void (*gate)(Gating, const float* x, const float* gates, float* out, int n);
   void (*activate)(Nonlinearity, const float* x, float* out, int n);
   // out = (x - mean) / deviation * weight + bias
   void (*layer_norm)(const float* x, const float* weight, const float* bias, float epsilon,

@@ -33,17 +33,6 @@ inline void add_scaled(const float* x, const float* y, float y_scale, float* out
   for_each_stretch(n, [&](Stretch s) { s.write(out, fma(s.read(y), splat(y_scale), s.read(x))); });
 }
 
-inline void silu_gate(const float* x, const float* gate, float* out, int n) {
-  for_each_stretch(n, [&](Stretch s) {
-    const F32 gates = s.read(gate);
-    s.write(out, gates * sigmoid(gates) * s.read(x));
-  });
-}
-
-inline void sigmoid_gate(const float* x, const float* gate, float* out, int n) {
-  for_each_stretch(n, [&](Stretch s) { s.write(out, sigmoid(s.read(gate)) * s.read(x)); });
-}
-
 // The normal distribution's tail is formula 7.1.26 of Abramowitz and Stegun, good to 1e-7.
 EDGE0_INLINE F32 gelu(F32 x) {
   const F32 t = 1.0f / fma(max(x, -x), splat(0.3275911f * 0.70710678f), splat(1.0f));
@@ -71,6 +60,12 @@ EDGE0_INLINE void with_nonlinearity(Nonlinearity function, Visit visit) {
       return visit([](F32 x) { return gelu_tanh(x); });
     case Nonlinearity::kTanh:
       return visit([](F32 x) { return 2.0f * sigmoid(2.0f * x) - 1.0f; });
+    case Nonlinearity::kGeluQuick:
+      return visit([](F32 x) { return x * sigmoid(kQuickGeluSlope * x); });
+    case Nonlinearity::kSigmoid:
+      return visit([](F32 x) { return sigmoid(x); });
+    case Nonlinearity::kIdentity:
+      return visit([](F32 x) { return x; });
   }
 }
 
@@ -78,6 +73,24 @@ __attribute__((flatten)) inline void activate(Nonlinearity function, const float
                                               int n) {
   with_nonlinearity(function, [&](auto apply) {
     for_each_stretch(n, [&](Stretch s) { s.write(out, apply(s.read(x))); });
+  });
+}
+
+__attribute__((flatten)) inline void gate(Gating gating, const float* x, const float* gates,
+                                          float* out, int n) {
+  // In this form, NaN stays NaN.
+  const auto limited = [limit = splat(gating.limit)](F32 values) {
+    return values > limit ? limit : values;
+  };
+  with_nonlinearity(gating.function, [&](auto apply) {
+    if (gating.is_plain()) {
+      return for_each_stretch(n,
+                              [&](Stretch s) { s.write(out, apply(s.read(gates)) * s.read(x)); });
+    }
+    for_each_stretch(n, [&](Stretch s) {
+      const F32 clamped = -limited(-limited(s.read(x)));
+      s.write(out, limited(apply(s.read(gates))) * (clamped + gating.offset));
+    });
   });
 }
 

@@ -1,7 +1,8 @@
 // Where each operation's state lies in a sequence's pages. It is the same for every back end.
 //
 // Positional: for each head one span of `kernels.h`, which is half[size][64] of keys and then
-// half[64][size] of values. Recurrent: float[plain], then float[vectors / 16][depth][16].
+// half[64][size] of values, unless it is latent. Recurrent: float[plain], then float[vectors /
+// 16][depth][16].
 #pragma once
 
 #include <vector>
@@ -15,7 +16,7 @@ constexpr int kPagePositions = kernels::kSpan;
 constexpr int kStripVectors = kernels::kHeadMultiple;
 
 constexpr size_t span_bytes(const PositionalState& state) {
-  return sizeof(ggml_fp16_t) * 2 * kPagePositions * state.size;
+  return sizeof(ggml_fp16_t) * state.vectors() * kPagePositions * state.size;
 }
 constexpr size_t bytes_of(const RecurrentState& state) {
   return sizeof(float) * (state.plain + state.vectors * state.depth);

@@ -1,5 +1,6 @@
-// A small model with every operation of the graph gives stored digests, for each weight type, on
-// each back end. Other tests show that values are right; this one, that all processors agree.
+// Two small models, which have every operation of a decoder between them, give stored digests on
+// each back end, the first for each weight type. Other tests show that values are right; this one,
+// that all processors agree.
 #include <unistd.h>
 
 #include <algorithm>
@@ -86,9 +87,36 @@ class RandomWeights {
 };
 
 // Tensors are drawn in braces or in statements of their own, where C++ fixes the order.
-class EveryOperation {
+class SmallModel {
  public:
-  explicit EveryOperation(ggml_type type) : weights_(type) {
+  Graph graph;
+
+ protected:
+  explicit SmallModel(ggml_type type) : weights_(type) {}
+
+  TensorRef gains(int size) { return weights_.floats({size}, 0.5f, 1.5f); }
+  Projection projection(int rows) { return {weights_.matrix({kWidth, rows}), nullptr}; }
+  Value norm(Value x) { return graph.norm(x, {gains(kWidth), 1e-5f}); }
+
+  MlpWeights mlp_weights(const std::vector<int64_t>& shape) {
+    return {weights_.matrix(shape), weights_.matrix(shape), weights_.matrix(shape)};
+  }
+
+  Router router(int experts) {
+    Router made{};
+    made.weight = weights_.floats({kWidth, experts}, -0.1f, 0.1f);
+    made.used = 2;
+    made.normalize = true;
+    return made;
+  }
+
+  RandomWeights weights_;
+};
+
+// Those of Llama, Granite and Qwen.
+class UsualOperations : public SmallModel {
+ public:
+  explicit UsualOperations(ggml_type type) : SmallModel(type) {
     const TensorRef table = weights_.matrix({kWidth, kVocabulary});
     Value x = graph.embed({table, 3});
     x = graph.add(x, attention(norm(x), /*gated=*/false), 0.7f);
@@ -99,13 +127,7 @@ class EveryOperation {
     weights_.write();
   }
 
-  Graph graph;
-
  private:
-  TensorRef gains(int size) { return weights_.floats({size}, 0.5f, 1.5f); }
-  Projection projection(int rows) { return {weights_.matrix({kWidth, rows}), nullptr}; }
-  Value norm(Value x) { return graph.norm(x, {gains(kWidth), 1e-5f}); }
-
   Value attention(Value x, bool gated) {
     const Projection biased{weights_.matrix({kWidth, kHeadSize}),
                             weights_.floats({kHeadSize}, -1, 1)};
@@ -122,25 +144,105 @@ class EveryOperation {
     constexpr int kHeads = kWidth / kHeadSize, kChannels = kWidth + 2 * kHeadSize;
     const auto parts = graph.linear(
         x, {{projection(kChannels), projection(kWidth), projection(kHeads), projection(kHeads)}});
-    return graph.delta_rule(
-        parts[0], parts[1], parts[2], parts[3],
-        {1, kHeadSize, weights_.floats({4, kChannels}, -1, 1), weights_.floats({kHeads}, -0.3f, 0),
-         weights_.floats({kHeads}, -1, 1), gains(kHeadSize), 1e-6f});
-  }
-
-  MlpWeights mlp_weights(const std::vector<int64_t>& shape) {
-    return {weights_.matrix(shape), weights_.matrix(shape), weights_.matrix(shape)};
+    const Value mixed = graph.convolution(
+        parts[0], {weights_.floats({4, kChannels}, -1, 1), nullptr, /*silu=*/true});
+    const Value recalled =
+        graph.delta_rule(mixed, parts[2], parts[3],
+                         {1, kHeadSize, /*grouped=*/false, weights_.floats({kHeads}, -0.3f, 0),
+                          weights_.floats({kHeads}, -1, 1), /*decay_bound=*/0, 1e-6f});
+    return graph.gate(graph.norm(recalled, {gains(kHeadSize), 1e-6f, kHeads}), parts[1], {});
   }
 
   Value experts(Value x) {
-    const Value routed = graph.experts(x, {weights_.floats({kWidth, kExperts}, -0.1f, 0.1f),
-                                           mlp_weights({kWidth, kWidth, kExperts}), 2, true});
+    const Value routed =
+        graph.experts(x, {router(kExperts), mlp_weights({kWidth, kWidth, kExperts}), {}});
     const Value shared = graph.mlp(x, mlp_weights({kWidth, kWidth}));
     const Value gate = graph.linear(x, {{{weights_.matrix({kWidth}), nullptr}}})[0];
     return graph.add(routed, graph.sigmoid_gate(shared, gate), 1);
   }
+};
 
-  RandomWeights weights_;
+// What Gemma, gpt-oss, Granite 4, GLM, Ling and BERT add.
+class FurtherOperations : public SmallModel {
+ public:
+  explicit FurtherOperations(ggml_type type) : SmallModel(type) {
+    const TensorRef table = weights_.matrix({kWidth, kVocabulary});
+    Value x = graph.embed({table, 3});
+    x = graph.add(x, latent_attention(norm(x)), 1);
+    x = graph.add(x, state_space(norm(x)), 1);
+    x = graph.add(x, delta_rule_by_channel(norm(x)), 1);
+    const Value attended = attention_with_sinks(norm(x));
+    x = graph.keep_outputs(graph.add(x, attended, 1));
+    x = graph.add(x, graph.attention_again(norm(x), attended, nullptr), 1);
+    x = graph.add(x, experts(norm(x)), 1);
+    const Value normed = graph.activate(graph.layer_norm(x, {gains(kWidth), gains(kWidth), 1e-5f}),
+                                        Nonlinearity::kGelu);
+    x = graph.add(x, graph.mlp(normed, mlp_weights({kWidth, kWidth}), {Nonlinearity::kGeluTanh}),
+                  1);
+    graph.activate(graph.linear(norm(x), {{{table, nullptr}}})[0], Nonlinearity::kTanh);
+    weights_.write();
+  }
+
+ private:
+  using Nonlinearity = kernels::Nonlinearity;
+  static constexpr int kHeads = kWidth / kHeadSize;
+
+  Value yarn() {
+    op::Rotation rotation{kHeadSize, 1e4f, 0.25f};
+    rotation.ramp = {1.5f, 9};
+    rotation.magnitude = 1.1f;
+    return graph.rotation(rotation);
+  }
+
+  Value latent_attention(Value x) {
+    op::Attention attention{kWidth + kHeadSize, 0.1f};
+    attention.latent_size = kWidth;
+    const auto parts =
+        graph.linear(x, {{projection(2 * attention.head_size), projection(attention.head_size)}});
+    const Value attended = graph.attention(parts[0], parts[1], std::nullopt, yarn(), attention);
+    return graph.head_linear(attended, {weights_.matrix({kWidth, kWidth / 2, 2})});
+  }
+
+  Value attention_with_sinks(Value x) {
+    op::Attention attention{kHeadSize, 0.2f};
+    attention.normed_values = true;
+    attention.sinks = gains(kHeads);
+    attention.sharpening = 0.1f;
+    attention.sharpening_period = 7;
+    const auto parts = graph.linear(x, {{projection(kWidth), projection(kHeadSize)}});
+    return graph.attention(parts[0], parts[1], parts[1], yarn(), attention);
+  }
+
+  Value state_space(Value x) {
+    constexpr int kChannels = kWidth + 4 * kHeadSize;
+    const auto parts = graph.linear(x, {{projection(kChannels), projection(kHeads)}});
+    const Value mixed =
+        graph.convolution(parts[0], {weights_.floats({3, kChannels}, -1, 1), gains(kChannels)});
+    return norm(graph.state_space(
+        mixed, parts[1],
+        {2, kHeadSize, weights_.floats({kHeads}, -0.3f, 0), gains(kHeads), gains(kHeads)}));
+  }
+
+  Value delta_rule_by_channel(Value x) {
+    const auto parts = graph.linear(
+        x, {{projection(kWidth + 4 * kHeadSize), projection(kHeads), projection(kWidth)}});
+    return graph.delta_rule(
+        parts[0], parts[1], parts[2],
+        {2, kHeadSize, /*grouped=*/true, gains(kHeads), gains(kWidth), /*decay_bound=*/-1, 1e-6f});
+  }
+
+  Value experts(Value x) {
+    constexpr int kCount = 4;
+    Router grouped = router(kCount);
+    grouped.sigmoid = true;
+    grouped.choice_bias = weights_.floats({kCount}, -0.1f, 0.1f);
+    grouped.groups = 2;
+    const auto biases = [&] { return weights_.floats({kWidth, kCount}, -1, 1); };
+    return graph.experts(x, {grouped,
+                             mlp_weights({kWidth, kWidth, kCount}),
+                             {Nonlinearity::kGeluQuick, /*limit=*/1, /*offset=*/1},
+                             MlpWeights{biases(), biases(), biases()}});
+  }
 };
 
 // FNV-1a
@@ -218,10 +320,16 @@ constexpr Stored kStored[] = {
     {GGML_TYPE_IQ4_XS, 0x6c6cba4b, 0x3279e722},
 };
 
-TEST(every_back_end_gives_the_stored_digests) {
+constexpr Stored kFurtherStored[] = {
+    {GGML_TYPE_F16, 0xc955f1ee, 0x79420c16},
+    {GGML_TYPE_Q4_K, 0xbdd825a7, 0x598ae457, /*prompt=*/kernels::kSpan + 9},
+};
+
+template <class Operations, size_t kCount>
+void check_digests(const Stored (&all_stored)[kCount]) {
   std::ostringstream differences;
-  for (const Stored& stored : kStored) {
-    const EveryOperation model(stored.type);
+  for (const Stored& stored : all_stored) {
+    const Operations model(stored.type);
     for (const kernels::Backend* backend : kernels::supported()) {
       const auto [logits, samples] = digests(model.graph, backend, stored.prompt);
       if (logits == stored.logits && samples == stored.samples) continue;
@@ -231,6 +339,11 @@ TEST(every_back_end_gives_the_stored_digests) {
     }
   }
   CHECK(differences.str().empty(), differences.str());
+}
+
+TEST(every_back_end_gives_the_stored_digests) {
+  check_digests<UsualOperations>(kStored);
+  check_digests<FurtherOperations>(kFurtherStored);
 }
 
 TEST(every_weight_type_with_a_kernel_has_digests) {

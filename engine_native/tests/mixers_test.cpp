@@ -1,4 +1,4 @@
-// Attention and the delta rule against their definitions, in doubles.
+// Attention and the recurrences against their definitions, in doubles.
 #include <algorithm>
 #include <numeric>
 #include <tuple>
@@ -18,6 +18,8 @@ struct Head {
 
   const kernels::Backend& backend;
   int size, window;
+  int latent = 0;
+  int value_size = latent ? latent : size;
   Floats keys = normal_values(kLength * size), values = normal_values(kLength * size);
   std::vector<uint16_t> cache = std::vector<uint16_t>(2 * kLength * size);
   std::byte* pages[kSpans] = {span(2), span(0), span(1), span(9), span(4),
@@ -30,22 +32,24 @@ struct Head {
 
   void store(int position) {
     backend.store_key_value(spans, size, position, &keys[position * size],
-                            &values[position * size]);
+                            latent ? nullptr : &values[position * size]);
   }
 
   Floats attend(const float* queries, const int* positions, int count) const {
-    Floats outputs(count * size);
-    const kernels::Attention job{spans, size, window, queries, positions, count};
-    const int stride = kernels::partial_floats(size);
+    Floats outputs(count * value_size);
+    std::vector<uint16_t> scratch(kernels::kSpan * latent);
+    const kernels::Attention job{spans,     size,  window, queries,
+                                 positions, count, latent, scratch.data()};
+    const int stride = kernels::partial_floats(value_size);
     Floats merged(count * stride), next(count * stride);
     int block = std::max(0, positions[0] - window + 1) / kernels::kBlockPositions;
     backend.attend_block(job, block, merged.data());
     while (++block <= positions[count - 1] / kernels::kBlockPositions) {
       backend.attend_block(job, block, next.data());
-      backend.merge_partials(merged.data(), next.data(), count, size);
+      backend.merge_partials(merged.data(), next.data(), count, value_size);
     }
     for (int q = 0; q < count; ++q)
-      backend.finish_partial(&merged[q * stride], size, &outputs[q * size]);
+      backend.finish_partial(&merged[q * stride], value_size, &outputs[q * value_size]);
     return outputs;
   }
 
@@ -59,7 +63,8 @@ struct Head {
     for (double& score : scores) score = std::exp(score - peak);
     const double total = std::accumulate(scores.begin(), scores.end(), 0.0);
     for (size_t i = 0; i < scores.size() * size; ++i) {
-      output[i % size] += scores[i / size] / total * as_half(values[first * size + i]);
+      output[i % size] +=
+          scores[i / size] / total * as_half((latent ? keys : values)[first * size + i]);
     }
     return output;
   }
@@ -69,9 +74,12 @@ TEST(attention_matches_the_reference_alone_and_together) {
   const std::vector<int> positions{0,   0,   1,   62,  63,  64,  65,  127, 128,
                                    150, 255, 256, 300, 511, 512, 600, 600};
   for (const kernels::Backend* backend : kernels::supported()) {
-    for (const auto& [size, window, sharpness] :
-         {std::tuple(16, 1000, 0.3f), {48, 5, 0.3f}, {64, 70, 20.0f}, {144, 1000, 0.1f}}) {
-      Head head{*backend, size, window};
+    for (const auto& [size, window, sharpness, latent] : {std::tuple(16, 1000, 0.3f, 0),
+                                                          {48, 5, 0.3f, 0},
+                                                          {64, 70, 20.0f, 0},
+                                                          {144, 1000, 0.1f, 0},
+                                                          {112, 1000, 0.1f, 96}}) {
+      Head head{*backend, size, window, latent};
       // What an abandoned step may have left beyond the end.
       std::fill(head.keys.begin() + 601 * size, head.keys.end(), NAN);
       std::fill(head.values.begin() + 601 * size, head.values.end(), INFINITY);
@@ -81,9 +89,10 @@ TEST(attention_matches_the_reference_alone_and_together) {
       for (size_t q = 0; q < positions.size(); ++q) {
         const Floats alone = head.attend(&queries[q * size], &positions[q], 1);
         const auto expected = head.expected(&queries[q * size], positions[q]);
-        for (int i = 0; i < size; ++i) {
+        for (int i = 0; i < head.value_size; ++i) {
           CHECK(near(alone[i], expected[i], 2e-4), backend->name, " size ", size, " query ", q);
-          CHECK(alone[i] == together[q * size + i], backend->name, " size ", size, " query ", q);
+          CHECK(alone[i] == together[q * head.value_size + i], backend->name, " size ", size,
+                " query ", q);
         }
       }
     }
@@ -123,30 +132,42 @@ TEST(cached_values_round_to_the_nearest_half) {
   }
 }
 
-TEST(the_delta_rule_matches_the_reference) {
+void check_recurrence(const kernels::Backend& backend, kernels::Rule rule) {
   constexpr int kKeys = 48, kValues = 32, kCount = 9, kStride = 50;
   const Floats queries = normal_values(kCount * kStride),
                keys = normal_values(kCount * kStride, 0.15f);
   const Floats values = normal_values(kCount * kStride);
-  const Floats decays{0.9f, 1, 0.5f, 0.99f, 0, 0.7f, 1, 1e-20f, 0.8f};
   const Floats rates{0.5f, 1, 0, 0.3f, 0.9f, 0.1f, 1, 0.5f, 0.6f};
-  for (const kernels::Backend* backend : kernels::supported()) {
-    Floats state(kKeys * kValues), outputs(kCount * kValues);
-    backend->delta_rule({state.data(), kKeys, kValues, queries.data(), keys.data(), values.data(),
-                         kStride, decays.data(), rates.data(), kCount, outputs.data(), kValues});
-    for (int column = 0; column < kValues; ++column) {
-      std::vector<double> memory(kKeys);
-      for (int t = 0; t < kCount; ++t) {
-        for (double& cell : memory) cell *= decays[t];
-        const float* key = &keys[t * kStride];
-        const double recalled = std::inner_product(memory.begin(), memory.end(), key, 0.0);
-        const double change = rates[t] * (values[t * kStride + column] - recalled);
-        for (int i = 0; i < kKeys; ++i) memory[i] += key[i] * change;
-        const double output =
-            std::inner_product(memory.begin(), memory.end(), &queries[t * kStride], 0.0);
-        CHECK(near(outputs[t * kValues + column], output, 1e-5), backend->name, " token ", t);
-      }
+  const Floats some_decays{0.9f, 1, 0.5f, 0.99f, 0, 0.7f, 1, 1e-20f, 0.8f, 0.6f, 0.95f};
+  Floats decays(kCount * kKeys);
+  for (size_t i = 0; i < decays.size(); ++i) decays[i] = some_decays[i % some_decays.size()];
+
+  Floats state(kKeys * kValues), outputs(kCount * kValues);
+  backend.recur(rule,
+                {state.data(), kKeys, kValues, queries.data(), keys.data(), kStride, values.data(),
+                 kStride, decays.data(), rates.data(), kCount, outputs.data(), kValues});
+  for (int column = 0; column < kValues; ++column) {
+    std::vector<double> memory(kKeys);
+    for (int t = 0; t < kCount; ++t) {
+      for (int i = 0; i < kKeys; ++i)
+        memory[i] *= decays[rule == kernels::Rule::kDeltaByChannel ? t * kKeys + i : t];
+      const float* key = &keys[t * kStride];
+      double change = values[t * kStride + column];
+      if (rule != kernels::Rule::kStateSpace)
+        change -= std::inner_product(memory.begin(), memory.end(), key, 0.0);
+      for (int i = 0; i < kKeys; ++i) memory[i] += key[i] * rates[t] * change;
+      const double output =
+          std::inner_product(memory.begin(), memory.end(), &queries[t * kStride], 0.0);
+      CHECK(near(outputs[t * kValues + column], output, 1e-5), backend.name, " token ", t);
     }
+  }
+}
+
+TEST(recurrences_match_the_reference) {
+  using kernels::Rule;
+  for (const kernels::Backend* backend : kernels::supported()) {
+    for (Rule rule : {Rule::kDelta, Rule::kDeltaByChannel, Rule::kStateSpace})
+      check_recurrence(*backend, rule);
   }
 }
 

@@ -38,16 +38,40 @@ TEST(element_wise_kernels_match_the_reference) {
     expect("scaled_product", [](double a, double b) { return a * b / 2; });
     backend.add_scaled(x.data(), y.data(), -3, out.data(), n);
     expect("add_scaled", [](double a, double b) { return a - 3 * b; });
-    backend.silu_gate(y.data(), x.data(), out.data(), n);
-    expect("silu_gate", [](double a, double b) { return a * sigmoid(a) * b; });
-    backend.sigmoid_gate(y.data(), x.data(), out.data(), n);
-    expect("sigmoid_gate", [](double a, double b) { return sigmoid(a) * b; });
+    using kernels::Nonlinearity;
+    backend.gate({Nonlinearity::kSilu}, y.data(), x.data(), out.data(), n);
+    expect("silu gate", [](double a, double b) { return a * sigmoid(a) * b; });
+    backend.gate({Nonlinearity::kSigmoid}, y.data(), x.data(), out.data(), n);
+    expect("sigmoid gate", [](double a, double b) { return sigmoid(a) * b; });
+    backend.gate({Nonlinearity::kIdentity}, y.data(), x.data(), out.data(), n);
+    expect("product", [](double a, double b) { return a * b; });
+    backend.gate({Nonlinearity::kGeluQuick, /*limit=*/0.75f, /*offset=*/1}, y.data(), x.data(),
+                 out.data(), n);
+    expect("limited gate", [](double a, double b) {
+      return std::min(a * sigmoid(1.702 * a), 0.75) * (std::clamp(b, -0.75, 0.75) + 1);
+    });
+
+    backend.activate(Nonlinearity::kGelu, x.data(), out.data(), n);
+    expect("gelu", [](double a, double) { return a * std::erfc(-a / std::sqrt(2)) / 2; });
+    backend.activate(Nonlinearity::kGeluTanh, x.data(), out.data(), n);
+    expect("gelu by tanh", [](double a, double) {
+      return a * (1 + std::tanh(std::sqrt(2 / M_PI) * (a + 0.044715 * a * a * a))) / 2;
+    });
+    backend.activate(Nonlinearity::kTanh, x.data(), out.data(), n);
+    expect("tanh", [](double a, double) { return std::tanh(a); });
+
+    double mean = 0, variance = 0;
+    for (double value : x) mean += value / n;
+    for (double value : x) variance += (value - mean) * (value - mean) / n;
+    backend.layer_norm(x.data(), y.data(), y.data(), 1e-5f, out.data(), n);
+    expect("layer_norm",
+           [=](double a, double b) { return (a - mean) / std::sqrt(variance + 1e-5) * b + b; });
 
     Floats taps(2 * n, 0.5f);
     std::fill_n(taps.begin(), n, 2.0f);
     const float* window[] = {x.data(), y.data()};
     backend.convolve(window, taps.data(), 2, out.data(), n);
-    expect("convolve", [](double a, double b) { return (2 * a + b / 2) * sigmoid(2 * a + b / 2); });
+    expect("convolve", [](double a, double b) { return 2 * a + b / 2; });
   });
 }
 

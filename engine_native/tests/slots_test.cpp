@@ -36,8 +36,10 @@ struct CountingModel {
       const auto stack = [&](int part) {
         return tensor({kWidth, kWidth, kExperts}, first_float(layer, part, 0));
       };
-      x = graph.experts(
-          x, {tensor({kWidth, kExperts}, 0), {stack(0), stack(1), stack(2)}, kUsed, true});
+      Router router{};
+      router.weight = tensor({kWidth, kExperts}, 0);
+      router.used = kUsed;
+      x = graph.experts(x, {router, {stack(0), stack(1), stack(2)}, {}});
     }
   }
   ~CountingModel() { std::filesystem::remove(path); }

@@ -1,11 +1,15 @@
 """Files that contradict themselves, or need what no family implements, are refused by name."""
 
+from random import Random
+
 import pytest
 
 from edge0 import native
 from edge0.architectures import build_graph, trained_context
 from edge0.assets import open_assets
 from edge0.errors import AssetInvalidError, IncompatibleError
+from tests.reference.engine import graph_of
+from tests.support.tiny_models import FAMILIES
 
 
 @pytest.fixture
@@ -21,9 +25,15 @@ def parts(tiny_model):
     ("key", "value", "error", "named"),
     [
         ("general.architecture", "mamba", IncompatibleError, "mamba"),
-        ("llama.rope.scaling.type", "yarn", IncompatibleError, "yarn"),
+        ("llama.rope.scaling.type", "dynamic", IncompatibleError, "dynamic"),
+        ("llama.rope.scaling.type", "longrope", AssetInvalidError, "rope_factors_long"),
+        ("llama.expert_gating_func", 3, IncompatibleError, "expert_gating_func"),
+        ("llama.expert_group_count", 2, IncompatibleError, "expert_group_count"),
+        ("llama.attention.temperature_scale", 0.1, IncompatibleError, "temperature_scale"),
         ("llama.final_logit_softcapping", 30.0, IncompatibleError, "softcapping"),
-        ("llama.attention.head_count_kv", [2, 4], IncompatibleError, "head_count_kv"),
+        ("llama.attention.head_count_kv", [2, 4], AssetInvalidError, "head_count_kv"),
+        ("llama.attention.head_count_kv", [2], AssetInvalidError, "each layer"),
+        ("llama.attention.head_count", [4, 8], IncompatibleError, "head_count"),
         ("llama.block_count", 1, IncompatibleError, "blk.1"),
         ("llama.block_count", 2**31 - 1, AssetInvalidError, "blk.2"),
         ("llama.block_count", "two", AssetInvalidError, "block_count"),
@@ -40,6 +50,47 @@ def test_metadata(parts, key, value, error, named):
     metadata, tensors = parts("mixtral")
     with pytest.raises(error, match=named):
         build_graph(metadata | {key: value}, tensors)
+
+
+@pytest.mark.parametrize(
+    ("family", "key", "value", "error", "named"),
+    [
+        ("gemma3", "attn_logit_softcapping", 50.0, IncompatibleError, "attn_logit_softcapping"),
+        ("gemma4_small", "attention.shared_kv_layers", 3, AssetInvalidError, "shared_kv_layers"),
+        ("gemma4_small", "embedding_length_per_layer_input", 16, AssetInvalidError, "per_layer"),
+        ("gemma4_moe", "expert_count", 8, AssetInvalidError, "expert_count"),
+        ("gpt_oss", "rope.freq_base", 1.0, AssetInvalidError, "freq_base"),
+        ("gpt_oss", "rope.scaling.yarn_ext_factor", 0.5, IncompatibleError, "yarn_ext_factor"),
+        ("phi3", "attention.head_count_kv", 1, AssetInvalidError, "attn_qkv"),
+        ("granitehybrid", "ssm.group_count", 2, AssetInvalidError, "ssm_in"),
+        ("bailing_hybrid", "kda.safe_gate", False, IncompatibleError, "safe_gate"),
+        ("bailing_hybrid", "expert_group_count", 3, AssetInvalidError, "3 groups"),
+        ("bailing_hybrid", "rope.dimension_sections", [2, 3, 3], IncompatibleError, "sections"),
+        ("glm4_moe_lite", "swiglu_clamp_exp", [1.0] * 3, IncompatibleError, "swiglu_clamp_exp"),
+    ],
+)
+def test_a_familys_own_metadata(tiny_model, family, key, value, error, named):
+    with pytest.raises(error, match=named):
+        graph_of(tiny_model(family), {key: value})
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_any_damage_gives_a_graph_that_plans_or_a_clear_error(parts, family):
+    """Each key gets odd values in turn, and each tensor the shape of another."""
+    metadata, tensors = parts(family)
+    keys = [key for key in metadata if key.startswith(f"{metadata['general.architecture']}.")]
+    values = 0, 1, 3, 48, 2**31 - 1, 2**40, -1, 1e-20, float("inf"), "text", [], [1], ["a"] * 9
+    cases = [(metadata | {key: value}, tensors) for key in keys for value in values]
+    random = Random(family)
+    cases += [(metadata, tensors | {name: random.choice([*tensors.values()])}) for name in tensors]
+    options = native.ModelOptions(context=64, step_rows=8, kernels="ggml")
+    refused = 0
+    for case in cases:
+        try:
+            native.plan_memory(build_graph(*case), options)
+        except (AssetInvalidError, IncompatibleError):
+            refused += 1
+    assert refused > len(cases) / 3
 
 
 def test_a_tensor_without_a_use_is_not_ignored(parts):

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from tests.support.tiny_models import VOCABULARY
+from tests.support.tiny_models import CONFIGS, MIXTURES, VOCABULARY
 
 TOKENS = np.random.RandomState(1).randint(VOCABULARY, size=300).tolist()
-MIXTURES = ["mixtral", "granitemoe", "qwen3moe", "qwen35moe"]
 # Relative to the size of a row of logits. GGML's attention sums in float16 on the CPU, and a GPU
 # multiplies float32 matrices with 10 bits of mantissa.
 TOLERANCE = 0.02
@@ -26,7 +25,12 @@ def assert_close(found, expected, tolerance=TOLERANCE, routed=False):
 
 def untippable(family):
     """Settings with which every token takes every expert."""
-    return {"num_experts_per_tok": 8 if family == "mixtral" else 16} if family in MIXTURES else {}
+    if family not in MIXTURES:
+        return {}
+    config = CONFIGS[family]
+    used = "top_k_experts" if "top_k_experts" in config else "num_experts_per_tok"
+    groups = {"topk_group": config["n_group"]} if "n_group" in config else {}
+    return {used: config.get("num_local_experts", 16)} | groups
 
 
 def step(model, *segments):

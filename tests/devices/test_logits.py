@@ -3,7 +3,6 @@ import pytest
 
 from edge0 import native
 from tests.devices.comparing import (
-    MIXTURES,
     QUANTIZED_TOLERANCE,
     TOKENS,
     TOLERANCE,
@@ -12,7 +11,7 @@ from tests.devices.comparing import (
     untippable,
 )
 from tests.reference import engine
-from tests.support.tiny_models import FAMILIES
+from tests.support.tiny_models import FAMILIES, MIXTURES
 
 SHORT = TOKENS[:80]
 
@@ -72,7 +71,16 @@ def test_a_window_goes_round_its_ring(tiny_model, stock, chunk):
 
 
 @pytest.mark.parametrize(
-    ("family", "slots"), [("mistral", 0), ("granitemoe", 0), ("granitemoe", 3), ("qwen35moe", 3)]
+    ("family", "slots"),
+    [
+        ("mistral", 0),
+        ("granitemoe", 0),
+        ("granitemoe", 3),
+        ("qwen35moe", 3),
+        ("gemma4_small", 0),
+        ("granitehybrid", 0),
+        ("bailing_hybrid", 0),
+    ],
 )
 def test_random_batches_match(tiny_model, stock, family, slots):
     """Six sequences take turns in four replicas, and go back, fork and rest on the way."""
@@ -118,7 +126,7 @@ def test_decoding_goes_on_from_another_devices_prefill(tiny_model, device, famil
 
 
 @pytest.mark.parametrize(("turns", "temperature"), [(1, 0), (3, 0), (1, 1), (3, 1)])
-@pytest.mark.parametrize("family", ["llama", "mistral", "qwen35"])
+@pytest.mark.parametrize("family", ["llama", "mistral", "qwen35", "gemma4_small"])
 def test_running_ahead_changes_no_bit(tiny_model, stock, family, turns, temperature):
     """Long stretches of drawn tokens, some others and a rewind, to the end of the context."""
 

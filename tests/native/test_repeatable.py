@@ -20,8 +20,12 @@ MODELS = {
     "granitemoe": ("Q4_K_M", WIDE),
     "mixtral": ("Q8_0", {}),
     "qwen35moe": ("Q8_0", {}),
+    "gemma4_small": ("Q8_0", {}),
+    "gpt_oss_mxfp4": ("Q8_0", {}),
+    "granitehybrid": ("Q8_0", {}),
+    "bailing_hybrid": ("Q8_0", {}),
 }
-WITH_EXPERTS = ["granitemoe", "mixtral", "qwen35moe"]
+WITH_EXPERTS = ["granitemoe", "mixtral", "qwen35moe", "gpt_oss_mxfp4", "bailing_hybrid"]
 quick = settings(max_examples=12, derandomize=True, deadline=None)
 
 

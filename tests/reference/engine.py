@@ -1,5 +1,6 @@
 """Runs a model file on the native core, with nothing of the engine above it."""
 
+from collections import ChainMap
 from contextlib import closing, contextmanager
 
 import numpy as np
@@ -9,14 +10,17 @@ from edge0.architectures import build_graph
 from edge0.assets import open_assets
 
 
-def graph_of(path):
+def graph_of(path, changes=None):
+    """`changes` replace keys of the metadata, which are named without their architecture."""
     assets = open_assets(path)
-    return build_graph(assets.metadata, assets.tensors)
+    architecture = assets.metadata["general.architecture"]
+    changed = {f"{architecture}.{key}": value for key, value in (changes or {}).items()}
+    return build_graph(ChainMap(changed, assets.metadata), assets.tensors)
 
 
 @contextmanager
-def loaded(path, ledger=None, **options):
-    graph = graph_of(path)
+def loaded(path, ledger=None, changes=None, **options):
+    graph = graph_of(path, changes)
     settings = native.ModelOptions(
         **{"context": 320, "step_rows": 128, "step_outputs": 128, "step_segments": 4} | options
     )

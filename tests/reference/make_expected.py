@@ -41,6 +41,8 @@ def write_tiny():
         with tempfile.TemporaryDirectory() as folder:
             source = tiny_models.checkpoint(family, Path(folder))
             results[family] = logits_of(source, expected.TOKENS).numpy()[expected.POSITIONS]
+            if family == "phi4":  # within the original context, where LongRoPE's short factors hold
+                results["phi4 short"] = logits_of(source, expected.TOKENS[:128]).numpy()[-1]
     np.savez(expected.path("tiny"), **results)
 
 

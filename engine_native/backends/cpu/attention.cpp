@@ -17,29 +17,35 @@ class AttentionNode {
         window_(std::min(attention.window ? attention.window : planner.options.context,
                          planner.options.context)),
         queries_(operation.inputs[0]),
-        keys_(operation.inputs[1]),
-        values_(operation.inputs[2]),
+        stored_(operation.inputs.begin() + 1,
+                operation.inputs.begin() + 1 + attention.stored_inputs()),
         result_(operation.results[0]),
-        state_(planner.state_of(operation)),
-        partial_floats_(kernels::partial_floats(size_)),
+        state_(attention.source < 0 ? planner.state_of(operation)
+                                    : planner.state.places[attention.source]),
+        value_size_(attention.value_size()),
+        partial_floats_(kernels::partial_floats(value_size_)),
         most_partials_(attention.heads * (divide_up(window_, kernels::kBlockPositions) + 1)),
-        partials_(planner.scratch.take<float>(most_partials_, partial_floats_)) {
-    if (operation.inputs.size() > 3) rotation_ = operation.inputs[3];
-    planner.need_per_thread(sizeof(float) * kernels::kMaxQueries * (size_ + 2 * partial_floats_));
+        partials_(planner.scratch.take<float>(most_partials_, partial_floats_)),
+        own_floats_(kernels::kMaxQueries * (size_ + 2 * partial_floats_)) {
+    if (operation.inputs.size() > 1 + stored_.size()) rotation_ = operation.inputs.back();
+    planner.need_per_thread(sizeof(float) * own_floats_ +
+                            sizeof(uint16_t) * kernels::kSpan * attention.latent_size);
   }
 
   void operator()(const Frame& frame) const {
-    const bool one_token_each = frame.step.rows() == static_cast<int>(frame.step.segments.size());
+    const int rows = frame.rows(queries_);
+    if (rows == 0) return;
+    const bool one_token_each = rows == static_cast<int>(frame.step.segments.size());
     std::vector<Tile> tiles = cut(frame, std::min(sharing_, kernels::kMaxQueries));
-    // Then a key head has one tile, which can store the key itself and save a round of the pool.
-    const bool tiles_store = one_token_each && sharing_ <= kernels::kMaxQueries;
     const bool too_few = frame.threads > 1 && static_cast<int>(tiles.size()) < 4 * frame.threads;
-    if (!tiles_store) store_all(frame);
+    // Then a key head has one tile, which can store the key itself and save a round of the pool.
+    const bool tiles_store = !stored_.empty() && one_token_each && sharing_ <= kernels::kMaxQueries;
+    if (!tiles_store && !stored_.empty()) store_all(frame);
     if (too_few && (tiles_store || has_many_blocks(frame, tiles)) && partials_fit(tiles)) {
       return attend_by_block(frame, tiles, tiles_store);
     }
     if (!tiles_store) {
-      const int wanted_parts = divide_up(frame.threads, frame.step.rows() * op_.key_heads);
+      const int wanted_parts = divide_up(frame.threads, rows * op_.key_heads);
       tiles = cut(frame, std::min(kernels::kMaxQueries, divide_up(sharing_, wanted_parts)));
     }
     frame.parallel(tiles.size(), [&](int task, int thread) {
@@ -52,13 +58,14 @@ class AttentionNode {
   struct Tile {
     const Segment* segment;
     int first_token, tokens;
+    int first_row;  // among the queries, which may be only the outputs
     int first_head, heads;
     int first_block, end_block;
 
     int queries() const { return tokens * heads; }
     int blocks() const { return end_block - first_block; }
     int token_of(int query) const { return first_token + query / heads; }
-    int row_of(int query) const { return segment->first_row + token_of(query); }
+    int row_of(int query) const { return first_row + query / heads; }
     int head_of(int query) const { return first_head + query % heads; }
   };
 
@@ -74,23 +81,26 @@ class AttentionNode {
 
   kernels::Spans spans(const Frame& frame, const Segment& segment, int key_head) const {
     const PageTable& table = frame.pages(segment, state_);
-    return {table.pages.data(), table.first, state_.offset + key_head * span_bytes(op_.state())};
+    return {table.pages.data(), table.first, state_.offset + key_head * span_bytes(op_.cache())};
   }
 
   std::vector<Tile> cut(const Frame& frame, int heads) const {
     const int most_tokens = kernels::kMaxQueries / heads;
     std::vector<Tile> tiles;
     for (int key_head = 0; key_head < op_.key_heads; ++key_head) {
+      int row = 0;
       for (const Segment& segment : frame.step.segments) {
-        for (int token = 0; token < segment.rows; token += most_tokens) {
+        const int first = queries_.outputs_only ? segment.rows - segment.outputs : 0;
+        for (int token = first; token < segment.rows; token += most_tokens) {
           const int tokens = std::min(most_tokens, segment.rows - token);
           const int earliest = std::max(0, segment.position + token - window_ + 1);
           const int end = segment.position + token + tokens;
           for (int head = 0; head < sharing_; head += heads) {
-            tiles.push_back({&segment, token, tokens, key_head * sharing_ + head,
+            tiles.push_back({&segment, token, tokens, row, key_head * sharing_ + head,
                              std::min(heads, sharing_ - head), earliest / kernels::kBlockPositions,
                              divide_up(end, kernels::kBlockPositions)});
           }
+          row += tokens;
         }
       }
     }
@@ -109,7 +119,7 @@ class AttentionNode {
     return partials <= most_partials_;
   }
 
-  // A query's or a key's head, normed and turned to its position.
+  // A query's or a key's head, normed and turned to the position of that row of the step.
   void prepare(const Frame& frame, const float* head, const TensorRef& norm, int row,
                float* out) const {
     if (norm) {
@@ -118,6 +128,7 @@ class AttentionNode {
       std::copy_n(head, size_, out);
     }
     if (!rotation_) return;
+    out += op_.latent_size;
     const int pairs = rotation_->width / 2;
     const float *cosines = frame[*rotation_][row], *sines = cosines + pairs;
     const auto turn = [&](float& a, float& b, int i) {
@@ -132,11 +143,18 @@ class AttentionNode {
     }
   }
 
-  void store(const Frame& frame, const Segment& segment, int token, int head, float* key) const {
+  void store(const Frame& frame, const Segment& segment, int token, int head,
+             float* scratch) const {
     const int row = segment.first_row + token;
-    prepare(frame, frame[keys_][row] + head * size_, op_.key_norm, row, key);
+    float *key = scratch, *normed = key + size_;
+    prepare(frame, frame[stored_[0]][row] + head * size_, op_.key_norm, row, key);
+    const float* value = op_.latent_size ? nullptr : frame[stored_[1]][row] + head * size_;
+    if (value && op_.normed_values) {
+      scale_row(value, frame.norm_factor(value, size_, op_.epsilon), normed, size_);
+      value = normed;
+    }
     frame.kernels.store_key_value(spans(frame, segment, head), size_, segment.position + token, key,
-                                  frame[values_][row] + head * size_);
+                                  value);
   }
 
   // A task keeps to one span, since a span's keys share cache lines.
@@ -164,28 +182,39 @@ class AttentionNode {
     return frame[queries_][tile.row_of(query)] + tile.head_of(query) * (op_.gated ? 2 : 1) * size_;
   }
 
-  // Fills `queries` and `positions`, which the job refers to.
-  kernels::Attention job_for(const Frame& frame, const Tile& tile, float* queries,
+  // The job refers to `positions`, and to its queries at the start of the thread's scratch.
+  kernels::Attention job_for(const Frame& frame, const Tile& tile, float* scratch,
                              int* positions) const {
     for (int q = 0; q < tile.queries(); ++q) {
+      float* query = scratch + q * size_;
       positions[q] = tile.segment->position + tile.token_of(q);
-      prepare(frame, query_of(frame, tile, q), op_.query_norm, tile.row_of(q), queries + q * size_);
+      prepare(frame, query_of(frame, tile, q), op_.query_norm,
+              tile.segment->first_row + tile.token_of(q), query);
+      const float growth = op_.sharpening ? op_.sharpening * op_.periods_log(positions[q]) : 0;
+      scale_row(query, op_.scale * (1 + growth), query, size_);
     }
-    for (int i = 0; i < tile.queries() * size_; ++i) queries[i] *= op_.scale;
     return {spans(frame, *tile.segment, tile.first_head / sharing_),
             size_,
             window_,
-            queries,
+            scratch,
             positions,
-            tile.queries()};
+            tile.queries(),
+            op_.latent_size,
+            reinterpret_cast<uint16_t*>(scratch + own_floats_)};
   }
 
-  void finish(const Frame& frame, const Tile& tile, const float* merged) const {
-    for (int q = 0; q < tile.queries(); ++q) {
-      float* output = frame[result_][tile.row_of(q)] + tile.head_of(q) * size_;
-      frame.kernels.finish_partial(merged + q * partial_floats_, size_, output);
+  void finish(const Frame& frame, const Tile& tile, float* merged) const {
+    for (int q = 0; q < tile.queries(); ++q, merged += partial_floats_) {
+      if (op_.sinks) {
+        const float sink = frame.weights.floats(op_.sinks)[tile.head_of(q)];
+        float* totals = merged + value_size_;
+        totals[kernels::kTotal] += elementary::exp(sink - totals[kernels::kPeak]);
+      }
+      float* output = frame[result_][tile.row_of(q)] + tile.head_of(q) * value_size_;
+      frame.kernels.finish_partial(merged, value_size_, output);
       if (!op_.gated) continue;
-      frame.kernels.sigmoid_gate(output, query_of(frame, tile, q) + size_, output, size_);
+      frame.kernels.gate({kernels::Nonlinearity::kSigmoid}, output,
+                         query_of(frame, tile, q) + size_, output, size_);
     }
   }
 
@@ -198,7 +227,7 @@ class AttentionNode {
     frame.kernels.attend_block(job, tile.first_block, merged);
     for (int block = tile.first_block + 1; block < tile.end_block; ++block) {
       frame.kernels.attend_block(job, block, next);
-      frame.kernels.merge_partials(merged, next, job.count, size_);
+      frame.kernels.merge_partials(merged, next, job.count, value_size_);
     }
     finish(frame, tile, merged);
   }
@@ -231,7 +260,7 @@ class AttentionNode {
       if (tile.blocks() > 1 && ++blocks_done[share.tile] < tile.blocks()) return;
       float* merged = partials_of(tile.first_block);
       for (int block = tile.first_block + 1; block < tile.end_block; ++block) {
-        frame.kernels.merge_partials(merged, partials_of(block), job.count, size_);
+        frame.kernels.merge_partials(merged, partials_of(block), job.count, value_size_);
       }
       finish(frame, tile, merged);
     });
@@ -241,12 +270,15 @@ class AttentionNode {
   int size_;
   int sharing_;  // query heads for each key head
   int window_;
-  Value queries_, keys_, values_, result_;
+  Value queries_;
+  std::vector<Value> stored_;  // the keys and values that it adds to the cache
+  Value result_;
   std::optional<Value> rotation_;
   StatePlace state_;
-  int partial_floats_;
+  int value_size_, partial_floats_;
   int most_partials_;  // enough for one token at any depth
   Place<float> partials_;
+  int own_floats_;  // of a thread's scratch; the kernel has the rest
 };
 
 }  // namespace
@@ -256,14 +288,16 @@ Node lower(const op::Attention& attention, const Operation& operation, Planner& 
 }
 
 // A row holds the cosines of the pairs' angles, then the sines.
-Node lower(const op::Rotation& rotation, const Operation& operation, Planner&) {
+Node lower(const op::Rotation& rotation, const Operation& operation, Planner& planner) {
   std::vector<float> frequencies(rotation.width / 2);
   for (size_t i = 0; i < frequencies.size(); ++i) {
     const double exponent = -2.0 * i / rotation.width;
-    frequencies[i] = rotation.scale * elementary::exp(exponent * elementary::log(rotation.base));
+    frequencies[i] =
+        rotation.scale_of(i) * elementary::exp(exponent * elementary::log(rotation.base));
   }
+  const TensorRef chosen = rotation.divisors_for(planner.options.context);
   return [=, result = operation.results[0]](const Frame& frame) {
-    const float* divisors = rotation.divisors ? frame.weights.floats(rotation.divisors) : nullptr;
+    const float* divisors = chosen ? frame.weights.floats(chosen) : nullptr;
     for (const Segment& segment : frame.step.segments) {
       frame.for_rows(segment.rows, [&](int token) {
         float* out = frame[result][segment.first_row + token];
@@ -271,8 +305,8 @@ Node lower(const op::Rotation& rotation, const Operation& operation, Planner&) {
           const float angle =
               frequencies[i] / (divisors ? divisors[i] : 1) * (segment.position + token);
           const elementary::Turn turn = elementary::turn(angle);
-          out[i] = turn.cosine;
-          out[frequencies.size() + i] = turn.sine;
+          out[i] = rotation.magnitude * turn.cosine;
+          out[frequencies.size() + i] = rotation.magnitude * turn.sine;
         }
       });
     }

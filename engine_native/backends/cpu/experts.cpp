@@ -8,28 +8,34 @@
 namespace edge0::cpu {
 namespace {
 
-class Router {
+class Chooser {
  public:
-  Router(Planner& planner, const op::Experts& layer, int most_rows)
-      : layer_(layer),
-        inputs_(planner, {layer.router}, most_rows),
-        scores_(planner.scratch.take<float>(most_rows, padded_width(layer.count()))) {}
+  Chooser(Planner& planner, const Router& router, int most_rows)
+      : router_(router),
+        inputs_(planner, {router.weight}, most_rows),
+        scores_(planner.scratch.take<float>(most_rows, padded_width(router.count()))) {}
 
   Choices choose(const Frame& frame, Rows<float> x, int rows) const {
     const Rows<float> scores = scores_.in(frame.scratch);
     inputs_.encode(frame, x, rows);
-    multiply(frame, {{layer_.router.get(), frame.weights.data(layer_.router),
+    multiply(frame, {{router_.weight.get(), frame.weights.data(router_.weight),
                       inputs_.for_consumer(frame, 0), scores, rows}});
-    const int used = layer_.used;
+    const auto floats = [&](const TensorRef& tensor) {
+      return tensor ? frame.weights.floats(tensor) : nullptr;
+    };
+    const RouterVectors vectors{floats(router_.bias), floats(router_.choice_bias),
+                                floats(router_.expert_scales)};
+    const int used = router_.used;
     Choices choices{std::vector<int>(rows * used), std::vector<float>(rows * used)};
     frame.for_rows(rows, [&](int row) {
-      route(layer_, scores[row], &choices.experts[row * used], &choices.weights[row * used]);
+      route(router_, vectors, scores[row], &choices.experts[row * used],
+            &choices.weights[row * used]);
     });
     return choices;
   }
 
  private:
-  op::Experts layer_;
+  Router router_;
   EncodedRows inputs_;
   Place<float> scores_;
 };
@@ -38,7 +44,7 @@ class Predictor {
  public:
   Predictor(Planner& planner, const Forecast& forecast)
       : forecast_(forecast),
-        router_(planner, forecast.layer, planner.most_rows(forecast.residual)),
+        chooser_(planner, forecast.layer.router, planner.most_rows(forecast.residual)),
         normed_(planner.scratch.take<float>(planner.most_rows(forecast.residual),
                                             padded_width(forecast.residual.width))) {
     planner.also_reads.push_back(forecast.residual);
@@ -52,12 +58,12 @@ class Predictor {
       frame.normalize(frame[forecast_.residual][row], forecast_.norm.weight, forecast_.norm.epsilon,
                       normed[row]);
     });
-    return worth_reading(forecast_.layer, router_.choose(frame, normed, rows).experts);
+    return worth_reading(forecast_.layer, chooser_.choose(frame, normed, rows).experts);
   }
 
  private:
   Forecast forecast_;
-  Router router_;
+  Chooser chooser_;
   Place<float> normed_;
 };
 
@@ -67,10 +73,12 @@ class ExpertsNode {
       : layer_(layer),
         index_(expert_layer_index(planner.graph, operation)),
         x_(operation.inputs[0]),
+        scored_(operation.inputs[1]),
         result_(operation.results[0]),
-        router_(planner, layer, planner.most_rows(x_)),
-        mlp_(planner, layer.weights, planner.most_rows(x_), planner.most_rows(x_) * layer.used),
-        by_use_(planner.scratch.take<float>(planner.most_rows(x_) * layer.used,
+        chooser_(planner, layer.router, planner.most_rows(x_)),
+        mlp_(planner, layer.weights, layer.gating, planner.most_rows(x_),
+             planner.most_rows(x_) * layer.used()),
+        by_use_(planner.scratch.take<float>(planner.most_rows(x_) * layer.used(),
                                             padded_width(result_.width))) {
     const auto forecast = forecast_after(planner.graph, operation);
     if (forecast && planner.options.expert_slots > 0) predictor_.emplace(planner, *forecast);
@@ -78,7 +86,7 @@ class ExpertsNode {
 
   void operator()(const Frame& frame) const {
     const int rows = frame.rows(x_);
-    const Choices choices = router_.choose(frame, frame[x_], rows);
+    const Choices choices = chooser_.choose(frame, frame[scored_], rows);
     const UsesByExpert sorted(layer_, choices.experts);
     mlp_.set_inputs(frame, frame[x_], rows);
     if (frame.slots) {
@@ -105,6 +113,10 @@ class ExpertsNode {
     return ready;
   }
 
+  static const float* bias_of(const Frame& frame, const TensorRef& biases, int expert) {
+    return frame.weights.floats(biases) + expert * biases->extent(0);
+  }
+
   // Returns whether there was anything to run.
   bool run(const Frame& frame, const UsesByExpert& sorted,
            const std::vector<ExpertSlots::Ready>& ready) const {
@@ -113,6 +125,9 @@ class ExpertsNode {
       const int start = sorted.starts[expert];
       groups.push_back({matrices, &sorted.tokens[start],
                         by_use_.in(frame.scratch).pick(&sorted.uses[start]), sorted.count(expert)});
+      if (!layer_.biases) continue;
+      groups.back().gate_bias = bias_of(frame, layer_.biases->gate, expert);
+      groups.back().up_bias = bias_of(frame, layer_.biases->up, expert);
     }
     mlp_.run(frame, groups);
     return !ready.empty();
@@ -121,16 +136,19 @@ class ExpertsNode {
   void combine(const Frame& frame, const Choices& choices, int row) const {
     float* out = frame[result_][row];
     std::fill_n(out, result_.width, 0.0f);
-    for (int use = row * layer_.used; use < (row + 1) * layer_.used; ++use) {
+    for (int use = row * layer_.used(); use < (row + 1) * layer_.used(); ++use) {
       frame.kernels.add_scaled(out, by_use_.in(frame.scratch)[use], choices.weights[use], out,
                                result_.width);
+      if (!layer_.biases) continue;
+      frame.kernels.add_scaled(out, bias_of(frame, layer_.biases->down, choices.experts[use]),
+                               choices.weights[use], out, result_.width);
     }
   }
 
   op::Experts layer_;
   int index_;
-  Value x_, result_;
-  Router router_;
+  Value x_, scored_, result_;
+  Chooser chooser_;
   GatedMlp mlp_;
   Place<float> by_use_;
   std::optional<Predictor> predictor_;

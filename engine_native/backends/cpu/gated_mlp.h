@@ -6,7 +6,7 @@
 
 namespace edge0::cpu {
 
-// down(silu(gate(x)) * up(x)), for one set of weights or for many experts at once.
+// down(up(x), gated by gate(x)), for one set of weights or for many experts at once.
 class GatedMlp {
  public:
   // Rows that share their weights.
@@ -15,10 +15,12 @@ class GatedMlp {
     const int* input_rows;  // null: the first `count`
     Rows<float> outputs;
     int count;
+    const float *gate_bias = nullptr, *up_bias = nullptr;  // both or neither
   };
 
   // `most_uses` bounds the rows of all groups together.
-  GatedMlp(Planner& planner, MlpWeights shapes, int most_inputs, int most_uses);
+  GatedMlp(Planner& planner, MlpWeights shapes, kernels::Gating gating, int most_inputs,
+           int most_uses);
 
   void set_inputs(const Frame& frame, Rows<float> x, int count) const {
     inputs_.encode(frame, x, count);
@@ -26,11 +28,19 @@ class GatedMlp {
   void run(const Frame& frame, const std::vector<Group>& groups) const;
 
  private:
-  void run_wave(const Frame& frame, const std::vector<Product>& widening,
-                const std::vector<Product>& narrowing, int rows) const;
-  void activate(const Frame& frame, int rows) const;
+  // The rows that are computed together.
+  struct Wave {
+    std::vector<Product> widening, narrowing;
+    std::vector<const Group*> groups;  // by row
+
+    int rows() const { return groups.size(); }
+  };
+
+  void run_wave(const Frame& frame, const Wave& wave) const;
+  void activate(const Frame& frame, const Wave& wave) const;
 
   MlpWeights shapes_;
+  kernels::Gating gating_;
   int hidden_;
   int wave_rows_;  // hidden rows at a time
   EncodedRows inputs_, activated_;

@@ -31,6 +31,10 @@ struct Rows {
 // Whole cache lines, plus one, so that the rows do not all fall in the same cache sets.
 constexpr size_t padded_width(int width) { return round_up(width, 16) + 16; }
 
+inline void scale_row(const float* x, float scale, float* out, int n) {
+  std::transform(x, x + n, out, [scale](float value) { return value * scale; });
+}
+
 // A place in memory that does not exist yet when a node is built.
 template <class T>
 struct Place {
@@ -146,5 +150,11 @@ Node lower(const op::Attention&, const Operation&, Planner&);
 Node lower(const op::Mlp&, const Operation&, Planner&);
 Node lower(const op::Experts&, const Operation&, Planner&);
 Node lower(const op::DeltaRule&, const Operation&, Planner&);
+Node lower(const op::StateSpace&, const Operation&, Planner&);
+Node lower(const op::Convolution&, const Operation&, Planner&);
+Node lower(const op::HeadLinear&, const Operation&, Planner&);
+Node lower(const op::LookUp&, const Operation&, Planner&);
+Node lower(const op::Gate&, const Operation&, Planner&);
+Node lower(const op::Columns&, const Operation&, Planner&);
 
 }  // namespace edge0::cpu

@@ -13,18 +13,8 @@ Node each_row(const Operation& operation, Compute compute) {
   };
 }
 
-void scale_row(const float* x, float scale, float* out, int n) {
-  std::transform(x, x + n, out, [scale](float value) { return value * scale; });
-}
-
 void look_up(const Frame& frame, const TensorRef& table, int index, float* out) {
-  const int width = table->extent(0);
-  const std::byte* stored = frame.weights.data(table) + index * table->row_bytes();
-  if (table->type == GGML_TYPE_F32) {
-    std::copy_n(reinterpret_cast<const float*>(stored), width, out);
-  } else {
-    ggml_get_type_traits(table->type)->to_float(stored, out, width);
-  }
+  table->decode_row(frame.weights.data(table) + index * table->row_bytes(), out);
 }
 
 }  // namespace
@@ -65,9 +55,20 @@ Node lower(const op::Given&, const Operation& operation, Planner&) {
 
 Node lower(const op::Norm& norm, const Operation& operation, Planner&) {
   const Value x = operation.inputs[0];
+  const int size = x.width / norm.groups;
+  const bool has_weight_for_each = norm.weight && norm.weight->extent(1) > 1;
   return each_row(operation, [=](const Frame& frame, int row, float* out) {
-    if (norm.weight) return frame.normalize(frame[x][row], norm.weight, norm.epsilon, out);
-    scale_row(frame[x][row], frame.norm_factor(frame[x][row], x.width, norm.epsilon), out, x.width);
+    const float* weight = norm.weight ? frame.weights.floats(norm.weight) : nullptr;
+    for (int first = 0; first < x.width; first += size) {
+      const float* group = frame[x][row] + first;
+      const float factor = frame.norm_factor(group, size, norm.epsilon);
+      if (weight) {
+        frame.kernels.scaled_product(group, weight + (has_weight_for_each ? first : 0), factor,
+                                     out + first, size);
+      } else {
+        scale_row(group, factor, out + first, size);
+      }
+    }
   });
 }
 
@@ -86,11 +87,25 @@ Node lower(const op::Activate& activate, const Operation& operation, Planner&) {
   });
 }
 
-Node lower(const op::Join&, const Operation& operation, Planner&) {
-  const Value x = operation.inputs[0], y = operation.inputs[1];
+Node lower(const op::Columns& columns, const Operation& operation, Planner&) {
+  const Value x = operation.inputs[0];
   return each_row(operation, [=](const Frame& frame, int row, float* out) {
-    std::copy_n(frame[y][row], y.width, std::copy_n(frame[x][row], x.width, out));
+    for (int first = columns.first; first < x.width; first += x.width / columns.groups) {
+      out = std::copy_n(frame[x][row] + first, columns.count, out);
+    }
   });
+}
+
+Node lower(const op::Join& join, const Operation& operation, Planner&) {
+  return each_row(operation,
+                  [join, parts = operation.inputs](const Frame& frame, int row, float* out) {
+                    for (int group = 0; group < join.groups; ++group) {
+                      for (Value part : parts) {
+                        const int size = part.width / join.groups;
+                        out = std::copy_n(frame[part][row] + group * size, size, out);
+                      }
+                    }
+                  });
 }
 
 Node lower(const op::Add& add, const Operation& operation, Planner&) {
@@ -103,14 +118,26 @@ Node lower(const op::Add& add, const Operation& operation, Planner&) {
 Node lower(const op::Scale& scale, const Operation& operation, Planner&) {
   const Value x = operation.inputs[0];
   return each_row(operation, [=](const Frame& frame, int row, float* out) {
-    scale_row(frame[x][row], scale.scale, out, x.width);
+    const float factor = scale.factor ? *frame.weights.floats(scale.factor) : 1;
+    scale_row(frame[x][row], scale.scale * factor, out, x.width);
+  });
+}
+
+Node lower(const op::Gate& gate, const Operation& operation, Planner&) {
+  const Value x = operation.inputs[0], gates = operation.inputs[1];
+  return each_row(operation, [=](const Frame& frame, int row, float* out) {
+    frame.kernels.gate(gate.gating, frame[x][row], frame[gates][row], out, x.width);
   });
 }
 
 Node lower(const op::SigmoidGate&, const Operation& operation, Planner&) {
   const Value x = operation.inputs[0], gate = operation.inputs[1];
   return each_row(operation, [=](const Frame& frame, int row, float* out) {
-    scale_row(frame[x][row], elementary::sigmoid(*frame[gate][row]), out, x.width);
+    const int size = x.width / gate.width;
+    for (int group = 0; group < gate.width; ++group) {
+      scale_row(frame[x][row] + group * size, elementary::sigmoid(frame[gate][row][group]),
+                out + group * size, size);
+    }
   });
 }
 

@@ -88,6 +88,41 @@ ggml_tensor* Lowering::output_rows() {
                         });
 }
 
+ggml_tensor* Lowering::nearest_outputs() {
+  const auto fill = [](const Step& step, int32_t* out) {
+    int outputs_before = 0;
+    for (const Segment& segment : step.segments) {
+      for (int token = 0; token < segment.rows; ++token) {
+        *out++ = std::min(outputs_before, step.outputs - 1);
+        if (token >= segment.rows - segment.outputs) ++outputs_before;
+      }
+    }
+  };
+  return input<int32_t>({Content::kNearestOutputs, 0, 0}, GGML_TYPE_I32, step.rows(), 1, fill);
+}
+
+ggml_tensor* Lowering::zero() {
+  return input<int32_t>({Content::kZero, 0, 0}, GGML_TYPE_I32, 1, 1,
+                        [](const Step&, int32_t* out) { *out = 0; });
+}
+
+ggml_tensor* Lowering::floats(const Operation& owner, int64_t columns, int64_t rows,
+                              std::function<void(const Step&, float*)> fill) {
+  return input<float>({Content::kFloats, layout.graph.index_of(owner), 0}, GGML_TYPE_F32, columns,
+                      rows, std::move(fill));
+}
+
+ggml_tensor* Lowering::periods_logs(const op::Attention& attention) {
+  const auto fill = [&attention](const Step& step, float* out) {
+    for (const Segment& segment : step.segments) {
+      for (int token = 0; token < segment.rows; ++token)
+        *out++ = attention.periods_log(segment.position + token);
+    }
+  };
+  return input<float>({Content::kPeriods, 0, attention.sharpening_period}, GGML_TYPE_F32,
+                      step.rows(), 1, fill);
+}
+
 ggml_tensor* Lowering::cache_rows(int window) {
   const auto fill = [capacity = layout.capacity(window)](const SeatedStep& step, int64_t* out) {
     for (const Segment& segment : step.segments) {

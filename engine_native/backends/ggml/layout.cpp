@@ -21,7 +21,8 @@ void add_groups(Layout& layout, const Operation& operation) {
 
 Layout::Units units_for(const Layout& layout, const StateNeed& need) {
   if (const auto* state = std::get_if<PositionalState>(&need)) {
-    const size_t bytes = sizeof(ggml_fp16_t) * 2 * state->heads * padded_head(state->size);
+    const size_t bytes =
+        sizeof(ggml_fp16_t) * state->vectors() * state->heads * padded_head(state->size);
     return {layout.replicas_bytes, bytes, layout.capacity(state->window)};
   }
   if (const auto* state = std::get_if<RecurrentState>(&need)) {

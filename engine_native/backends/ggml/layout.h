@@ -11,16 +11,20 @@ constexpr int kSpanUnit = 256;
 // Of recurrent state in a replica: one that a step reads, one that it writes, one for a guess.
 constexpr int kVersions = 3;
 
-// The sizes for which every GPU has flash attention.
-constexpr int padded_head(int size) { return size <= 64 ? 64 : 2 * padded_head((size + 1) / 2); }
+// The sizes for which every GPU has flash attention: powers of two, and these of a latent head.
+constexpr int kLatentKeys = 576, kLatentValues = 512;
+constexpr int padded_head(int size) {
+  if (size > kLatentValues && size <= kLatentKeys) return kLatentKeys;
+  return size <= 64 ? 64 : 2 * padded_head((size + 1) / 2);
+}
 
 // Where a model's tensors lie on a device. Until the addresses are set and the weights are
 // allocated, graphs built from it can only be measured.
 //
 // GGML's operations cannot follow a page table, so each sequence in a step has a replica of its
 // state. There an operation's state is a row of units, and replicas lie one after another.
-// Positional: half[keys, values][heads][padded_head(size)] for each position, in a ring if it has
-// a window. Recurrent: float[plain], then float[vectors][depth], for each version.
+// Positional: half[keys, any values][heads][padded_head(size)] for each position, in a ring if it
+// has a window. Recurrent: float[plain], then float[vectors][depth], for each version.
 struct Layout {
   Layout(const Graph& graph, const ModelOptions& options);
 

@@ -80,11 +80,19 @@ class Lowering : public Builder {
   ggml_tensor* output_rows();
   // For each output, the weight of each token.
   ggml_tensor* pooling(bool mean);
+  // For each token, the next output, or else the last.
+  ggml_tensor* nearest_outputs();
+  ggml_tensor* zero();
+  // Floats that `fill` gives for the step, one set for each operation.
+  ggml_tensor* floats(const Operation& owner, int64_t columns, int64_t rows,
+                      std::function<void(const Step&, float*)> fill);
+  // For each token, Attention::periods_log.
+  ggml_tensor* periods_logs(const op::Attention& attention);
   ggml_tensor* cache_rows(int window);
   ggml_tensor* mask(const Part& part, int window);
 
   // The present operation's state.
-  const Layout::Units& units() const { return layout.units[operation_]; }
+
   Address unit(int replica, int index) const { return layout.unit(operation_, replica, index); }
 
   std::vector<Part> each_segment() const;
@@ -97,7 +105,19 @@ class Lowering : public Builder {
 
  private:
   // What an input holds, then for which segment and window.
-  enum class Content { kTokens, kPositions, kTokenTypes, kOutputRows, kPooling, kCacheRows, kMask };
+  enum class Content {
+    kTokens,
+    kPositions,
+    kTokenTypes,
+    kOutputRows,
+    kPooling,
+    kNearestOutputs,
+    kZero,
+    kFloats,
+    kPeriods,
+    kCacheRows,
+    kMask
+  };
   using InputKey = std::tuple<Content, int, int>;
 
   template <class T, class Fill>
@@ -133,5 +153,11 @@ Results lower(const op::Attention&, const Operation&, Lowering&);
 Results lower(const op::Mlp&, const Operation&, Lowering&);
 Results lower(const op::Experts&, const Operation&, Lowering&);
 Results lower(const op::DeltaRule&, const Operation&, Lowering&);
+Results lower(const op::StateSpace&, const Operation&, Lowering&);
+Results lower(const op::Convolution&, const Operation&, Lowering&);
+Results lower(const op::HeadLinear&, const Operation&, Lowering&);
+Results lower(const op::LookUp&, const Operation&, Lowering&);
+Results lower(const op::Gate&, const Operation&, Lowering&);
+Results lower(const op::Columns&, const Operation&, Lowering&);
 
 }  // namespace edge0::ggml

@@ -9,7 +9,7 @@ constexpr size_t kTensorsPerOperation = 16;
 struct Pair {
   ggml_tensor *in_page, *in_replica;
 };
-using Pairs = std::array<Pair, 2>;
+using Pairs = std::vector<Pair>;
 
 Pairs pairs(Builder& g, const PositionalState& state, Address page, Address replica,
             size_t unit_bytes) {
@@ -21,6 +21,7 @@ Pairs pairs(Builder& g, const PositionalState& state, Address page, Address repl
   };
   const Pair keys{g.at(page, GGML_TYPE_F16, {kPagePositions, size, heads}, {0, span}),
                   ggml_transpose(g, by_position(replica))};
+  if (state.latent) return {keys};
   const Pair values{g.at(page + span / 2, GGML_TYPE_F16, {size, kPagePositions, heads}, {0, span}),
                     by_position(replica + unit_bytes / 2)};
   return {keys, values};
@@ -29,12 +30,17 @@ Pairs pairs(Builder& g, const PositionalState& state, Address page, Address repl
 Pairs pairs(Builder& g, const RecurrentState& state, Address page, Address replica) {
   const size_t plain_bytes = sizeof(float) * state.plain;
   const int64_t strips = state.vectors / kStripVectors;
-  const Pair plain{g.at(page, GGML_TYPE_F32, {state.plain, 1, 1}),
-                   g.at(replica, GGML_TYPE_F32, {state.plain, 1, 1})};
-  const Pair vectors{g.at(page + plain_bytes, GGML_TYPE_F32, {kStripVectors, state.depth, strips}),
-                     ggml_transpose(g, g.at(replica + plain_bytes, GGML_TYPE_F32,
-                                            {state.depth, kStripVectors, strips}))};
-  return {plain, vectors};
+  Pairs both;
+  if (state.plain > 0) {
+    both.push_back({g.at(page, GGML_TYPE_F32, {state.plain, 1, 1}),
+                    g.at(replica, GGML_TYPE_F32, {state.plain, 1, 1})});
+  }
+  if (strips > 0) {
+    both.push_back({g.at(page + plain_bytes, GGML_TYPE_F32, {kStripVectors, state.depth, strips}),
+                    ggml_transpose(g, g.at(replica + plain_bytes, GGML_TYPE_F32,
+                                           {state.depth, kStripVectors, strips}))});
+  }
+  return both;
 }
 
 // A tensor and those like it that follow, along the fourth axis.
@@ -85,8 +91,11 @@ std::vector<PageCopier::Run> PageCopier::runs_of(const Layout& layout, int kind)
   std::vector<Run> runs;
   for (int index = 0; index < static_cast<int>(operations.size()); ++index) {
     if (layout.pages.places[index].kind != kind) continue;
-    if (!runs.empty() && operations[runs.back().first].state == operations[index].state) {
-      Run& run = runs.back();
+    const auto alike = std::find_if(runs.rbegin(), runs.rend(), [&](const Run& run) {
+      return operations[run.first].state == operations[index].state;
+    });
+    if (alike != runs.rend()) {
+      Run& run = *alike;
       const size_t in_page =
           layout.pages.places[index].offset - layout.pages.places[run.first].offset;
       const size_t in_replica = layout.units[index].offset - layout.units[run.first].offset;

@@ -1,4 +1,5 @@
-#include "backends/ggml/lowering.h"
+#include "backends/ggml/gating.h"
+#include "backends/ggml/routing.h"
 #include "experts/routing.h"
 
 namespace edge0::ggml {
@@ -6,16 +7,23 @@ namespace {
 
 // With `choices`, the weights are stacks, and x is [width][1][tokens].
 // Fused, for one token: the two products and GLU. For more, one product of both is faster.
-ggml_tensor* gated_mlp(Lowering& g, const Weights& weights, const MlpWeights& mlp, ggml_tensor* x,
-                       ggml_tensor* choices) {
-  const auto multiply = [&](const TensorRef& weight, ggml_tensor* input, int64_t rows = 0) {
+ggml_tensor* gated_mlp(Lowering& g, const MlpWeights& mlp, kernels::Gating gating, ggml_tensor* x,
+                       ggml_tensor* choices = nullptr, const MlpWeights& biases = {}) {
+  const Weights& weights = choices ? g.layout.experts : g.layout.dense;
+  const auto multiply = [&](const TensorRef& weight, const TensorRef& bias, ggml_tensor* input,
+                            int64_t rows = 0) {
     ggml_tensor* matrix = weights.tensor(g, weight, rows);
-    return choices ? ggml_mul_mat_id(g, matrix, input, choices) : ggml_mul_mat(g, matrix, input);
+    if (!choices) return ggml_mul_mat(g, matrix, input);
+    ggml_tensor* product = ggml_mul_mat_id(g, matrix, input, choices);
+    return bias ? ggml_add_id(g, product, g.weight(bias), choices) : product;
   };
-  if (ggml_nrows(x) > 1 && weights.adjoin(mlp.gate, mlp.up)) {
-    return multiply(mlp.down, ggml_swiglu(g, multiply(mlp.gate, x, 2 * mlp.gate->extent(1))));
+  const auto glu = glu_for(gating);
+  if (glu && !biases.gate && ggml_nrows(x) > 1 && weights.adjoin(mlp.gate, mlp.up)) {
+    ggml_tensor* both = multiply(mlp.gate, nullptr, x, 2 * mlp.gate->extent(1));
+    return multiply(mlp.down, nullptr, ggml_glu(g, both, *glu, /*swapped=*/false));
   }
-  return multiply(mlp.down, ggml_swiglu_split(g, multiply(mlp.gate, x), multiply(mlp.up, x)));
+  ggml_tensor* gates = multiply(mlp.gate, biases.gate, x);
+  return multiply(mlp.down, biases.down, gated(g, gating, multiply(mlp.up, biases.up, x), gates));
 }
 
 struct Routed {
@@ -23,40 +31,32 @@ struct Routed {
   ggml_tensor* shares;   // [1][used][tokens]
 };
 
-// Fused: everything from SOFT_MAX to the shares, in exactly this form.
 Routed resident(Lowering& g, const op::Experts& layer, ggml_tensor* x, ggml_tensor* scores) {
-  const int64_t tokens = x->ne[1];
-  ggml_tensor* chances = ggml_soft_max(g, scores);
-  ggml_tensor* choices = ggml_argsort_top_k(g, chances, layer.used);
-  ggml_tensor* shares =
-      ggml_get_rows(g, ggml_reshape_3d(g, chances, 1, layer.count(), tokens), choices);
-  if (layer.normalize) {
-    shares = ggml_reshape_2d(g, shares, layer.used, tokens);
-    ggml_tensor* totals = ggml_clamp(g, ggml_sum_rows(g, shares), 0, 2);
-    shares = ggml_reshape_3d(g, ggml_div(g, shares, totals), 1, layer.used, tokens);
-  }
-  g.emit(shares);
-  x = ggml_reshape_3d(g, x, x->ne[0], 1, tokens);
-  return {gated_mlp(g, g.layout.experts, layer.weights, x, choices), shares};
+  const auto [choices, shares] = route(g, layer.router, scores);
+  x = ggml_reshape_3d(g, x, x->ne[0], 1, x->ne[1]);
+  return {
+      gated_mlp(g, layer.weights, layer.gating, x, choices, layer.biases.value_or(MlpWeights{})),
+      shares};
 }
 
 Routed streamed(Lowering& g, const Operation& operation, ggml_tensor* x, ggml_tensor* scores) {
   const auto& layer = std::get<op::Experts>(operation.kind);
   const int64_t tokens = x->ne[1];
-  StreamedLayer streamed{&layer, expert_layer_index(g.layout.graph, operation), g.emit(x),
-                         g.emit(scores)};
+  StreamedLayer streamed{&layer, &g.layout.dense, expert_layer_index(g.layout.graph, operation),
+                         g.emit(x), g.emit(scores)};
   if (const auto forecast = forecast_after(g.layout.graph, operation)) {
     ggml_tensor* normed =
         g.normalize(g.scaled(forecast->residual), forecast->norm.weight, forecast->norm.epsilon);
     streamed.forecast = forecast;
-    streamed.forecast_scores = g.emit(ggml_mul_mat(g, g.weight(forecast->layer.router), normed));
+    streamed.forecast_scores =
+        g.emit(ggml_mul_mat(g, g.weight(forecast->layer.router.weight), normed));
   }
-  streamed.shares = ggml_new_tensor_3d(g, GGML_TYPE_F32, 1, layer.used, tokens);
-  streamed.outputs = ggml_new_tensor_3d(g, GGML_TYPE_F32, x->ne[0], layer.used, tokens);
-  streamed.order = ggml_new_tensor_2d(g, GGML_TYPE_I32, layer.used * tokens, 2);
+  streamed.shares = ggml_new_tensor_3d(g, GGML_TYPE_F32, 1, layer.used(), tokens);
+  streamed.outputs = ggml_new_tensor_3d(g, GGML_TYPE_F32, x->ne[0], layer.used(), tokens);
+  streamed.order = ggml_new_tensor_2d(g, GGML_TYPE_I32, layer.used() * tokens, 2);
   streamed.scratch = g.place();
   // Never emitted: it takes the room, and meets the checks, of an expert that every token chose.
-  streamed.apply(g, {}, 0, tokens);
+  streamed.apply(g, /*expert=*/0, {}, 0, tokens);
   g.end_stage(streamed);
   return {g.alias(streamed.outputs), g.alias(streamed.shares)};
 }
@@ -84,14 +84,23 @@ Results lower(const op::Linear& linear, const Operation& operation, Lowering& g)
   return results;
 }
 
+Results lower(const op::HeadLinear& linear, const Operation& operation, Lowering& g) {
+  ggml_tensor* stack = g.weight(linear.stack);
+  ggml_tensor* x = g.heads(g[operation.inputs[0]], stack->ne[0], stack->ne[2]);
+  ggml_tensor* by_head = ggml_mul_mat(g, stack, g.contiguous(ggml_permute(g, x, 0, 2, 1, 3)));
+  return {
+      ggml_cont_2d(g, ggml_permute(g, by_head, 0, 2, 1, 3), operation.results[0].width, x->ne[2])};
+}
+
 Results lower(const op::Mlp& mlp, const Operation& operation, Lowering& g) {
-  return {gated_mlp(g, g.layout.dense, mlp.weights, g.contiguous(g[operation.inputs[0]]), nullptr)};
+  return {gated_mlp(g, mlp.weights, mlp.gating, g.contiguous(g[operation.inputs[0]]))};
 }
 
 // Fused: MUL and the sum of its views.
 Results lower(const op::Experts& layer, const Operation& operation, Lowering& g) {
   ggml_tensor* x = g.contiguous(g[operation.inputs[0]]);
-  ggml_tensor* scores = ggml_mul_mat(g, g.weight(layer.router), x);
+  ggml_tensor* scores =
+      ggml_mul_mat(g, g.weight(layer.router.weight), g.contiguous(g[operation.inputs[1]]));
   const auto [outputs, shares] = g.layout.options.expert_slots > 0
                                      ? streamed(g, operation, x, scores)
                                      : resident(g, layer, x, scores);
@@ -100,7 +109,7 @@ Results lower(const op::Experts& layer, const Operation& operation, Lowering& g)
     return ggml_view_2d(g, weighted, x->ne[0], x->ne[1], weighted->nb[2], rank * weighted->nb[1]);
   };
   ggml_tensor* sum = term(0);
-  for (int rank = 1; rank < layer.used; ++rank) sum = ggml_add(g, sum, term(rank));
+  for (int rank = 1; rank < layer.used(); ++rank) sum = ggml_add(g, sum, term(rank));
   return {sum};
 }
 

@@ -26,7 +26,7 @@ SeatedStep largest_step(const ModelOptions& options) {
 // A loose bound for two segments. Memory that stays unused is never touched.
 size_t room_to_measure(const Graph& graph) {
   size_t tensors = 256 * graph.operations().size() + 8 * graph.value_count();
-  for (const op::Experts& layer : graph.expert_layers()) tensors += 2 * layer.used;
+  for (const op::Experts& layer : graph.expert_layers()) tensors += 2 * layer.used();
   return Builder::metadata_bytes(tensors, graph.expert_layers().size() + 1);
 }
 
@@ -92,7 +92,9 @@ bool can_run_ahead(const Layout& layout, const Step& step) {
 }
 
 bool guesses_after(const Layout& layout, const Step& step) {
-  return step.sequel == Sequel::kLikeliest && can_run_ahead(layout, step);
+  // A guess stays on the device, where nothing can be looked up for it.
+  return step.sequel == Sequel::kLikeliest && !layout.graph.looks_up() &&
+         can_run_ahead(layout, step);
 }
 
 Programs::Programs(std::shared_ptr<Ledger> ledger, const Layout& layout, const Bounds& bounds)

@@ -1,11 +1,34 @@
+#include "backends/ggml/gating.h"
 #include "backends/ggml/lowering.h"
 #include "base/error.h"
 
 namespace edge0::ggml {
+namespace {
+
+ggml_tensor* in_groups(Lowering& g, ggml_tensor* x, int groups) {
+  return g.heads(x, x->ne[0] / groups, groups);
+}
+
+// The reverse.
+ggml_tensor* flat(Lowering& g, ggml_tensor* x) {
+  return ggml_reshape_2d(g, x, x->ne[0] * x->ne[1], x->ne[2]);
+}
+
+}  // namespace
 
 Results lower(const op::Embed& embed, const Operation&, Lowering& g) {
   ggml_tensor* rows = ggml_get_rows(g, g.weight(embed.table), g.tokens());
   return {embed.scale == 1 ? rows : ggml_scale(g, rows, embed.scale)};
+}
+
+Results lower(const op::LookUp& look_up, const Operation& operation, Lowering& g) {
+  const int width = operation.results[0].width;
+  const auto fill = [table = look_up.table, width](const Step& step, float* out) {
+    std::vector<std::byte> stored(table->row_bytes());
+    for (int row = 0; row < step.rows(); ++row)
+      table->read_row(step.tokens[row], stored.data(), out + size_t(row) * width);
+  };
+  return {ggml_scale(g, g.floats(operation, width, g.step.rows(), fill), look_up.scale)};
 }
 
 Results lower(const op::Places& places, const Operation& operation, Lowering& g) {
@@ -25,22 +48,25 @@ Results lower(const op::LayerNorm& norm, const Operation& operation, Lowering& g
 }
 
 Results lower(const op::Activate& activate, const Operation& operation, Lowering& g) {
-  ggml_tensor* x = g.contiguous(g[operation.inputs[0]]);
-  switch (activate.function) {
-    case kernels::Nonlinearity::kSilu:
-      return {ggml_silu(g, x)};
-    case kernels::Nonlinearity::kGelu:
-      return {ggml_gelu_erf(g, x)};
-    case kernels::Nonlinearity::kGeluTanh:
-      return {ggml_gelu(g, x)};
-    case kernels::Nonlinearity::kTanh:
-      break;
-  }
-  return {ggml_tanh(g, x)};
+  ggml_tensor* x = g[operation.inputs[0]];
+  // A result must lie in its own operation's memory.
+  if (activate.function == kernels::Nonlinearity::kIdentity) return {ggml_cont(g, x)};
+  return {activated(g, activate.function, x)};
 }
 
-Results lower(const op::Join&, const Operation& operation, Lowering& g) {
-  return {ggml_concat(g, g[operation.inputs[0]], g[operation.inputs[1]], 0)};
+Results lower(const op::Gate& gate, const Operation& operation, Lowering& g) {
+  return {gated(g, gate.gating, g[operation.inputs[0]], g[operation.inputs[1]])};
+}
+
+Results lower(const op::Columns& columns, const Operation& operation, Lowering& g) {
+  const Value x = operation.inputs[0];
+  return {flat(g, ggml_cont(g, g.heads(g[x], columns.count, columns.groups, columns.first,
+                                       x.width / columns.groups)))};
+}
+
+Results lower(const op::Join& join, const Operation& operation, Lowering& g) {
+  return {flat(g, ggml_concat(g, in_groups(g, g[operation.inputs[0]], join.groups),
+                              in_groups(g, g[operation.inputs[1]], join.groups), 0))};
 }
 
 Results lower(const op::Pool& pool, const Operation& operation, Lowering& g) {
@@ -49,7 +75,9 @@ Results lower(const op::Pool& pool, const Operation& operation, Lowering& g) {
 }
 
 Results lower(const op::Norm& norm, const Operation& operation, Lowering& g) {
-  return {g.normalize(g.scaled(operation.inputs[0]), norm.weight, norm.epsilon)};
+  const auto [x, unit] = g.scaled(operation.inputs[0]);
+  if (norm.groups == 1) return {g.normalize({x, unit}, norm.weight, norm.epsilon)};
+  return {flat(g, g.normalize({in_groups(g, x, norm.groups), unit}, norm.weight, norm.epsilon))};
 }
 
 // Fused: MUL_MAT, ADD. So that no scaling comes between them, the sum is kept in units of the
@@ -63,12 +91,15 @@ Results lower(const op::Add& add, const Operation& operation, Lowering& g) {
 
 Results lower(const op::Scale& scale, const Operation& operation, Lowering& g) {
   const auto [x, unit] = g.scaled(operation.inputs[0]);
-  return {ggml_scale(g, g.contiguous(x), unit * scale.scale)};
+  ggml_tensor* scaled = ggml_scale(g, g.contiguous(x), unit * scale.scale);
+  return {scale.factor ? ggml_mul(g, scaled, g.weight(scale.factor)) : scaled};
 }
 
 Results lower(const op::SigmoidGate&, const Operation& operation, Lowering& g) {
   ggml_tensor* gate = ggml_sigmoid(g, g.contiguous(g[operation.inputs[1]]));
-  return {ggml_mul(g, g[operation.inputs[0]], gate)};
+  const int groups = gate->ne[0];
+  return {flat(
+      g, ggml_mul(g, in_groups(g, g[operation.inputs[0]], groups), in_groups(g, gate, groups)))};
 }
 
 Results lower(const op::KeepOutputs&, const Operation& operation, Lowering& g) {

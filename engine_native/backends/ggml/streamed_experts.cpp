@@ -1,12 +1,13 @@
 #include "backends/ggml/streamed_experts.h"
 
+#include "backends/ggml/gating.h"
 #include "base/arithmetic.h"
 #include "experts/routing.h"
 
 namespace edge0::ggml {
 namespace {
 
-constexpr size_t kTensorsPerExpert = 16;
+constexpr size_t kTensorsPerExpert = 32;
 
 size_t landing_bytes(const Graph& graph) {
   size_t largest = 0;
@@ -18,13 +19,22 @@ size_t landing_bytes(const Graph& graph) {
   return round_up(largest, File::kBlock) + 3 * File::kBlock;
 }
 
-Choices choose(const op::Experts& layer, const ggml_tensor* on_device) {
+Choices choose(const Weights& dense, const Router& router, const ggml_tensor* on_device) {
+  std::array<std::vector<float>, 3> copies;
+  const auto copy = [&](const TensorRef& tensor, std::vector<float>& to) -> const float* {
+    if (!tensor) return nullptr;
+    to.resize(router.count());
+    dense.address(tensor).read(to.data(), tensor->size);
+    return to.data();
+  };
+  const RouterVectors vectors{copy(router.bias, copies[0]), copy(router.choice_bias, copies[1]),
+                              copy(router.expert_scales, copies[2])};
   std::vector<float> scores(ggml_nelements(on_device));
   Address::of(on_device).read(scores.data(), ggml_nbytes(on_device));
-  const int tokens = on_device->ne[1], used = layer.used;
+  const int tokens = on_device->ne[1], used = router.used;
   Choices choices{std::vector<int>(tokens * used), std::vector<float>(tokens * used)};
   for (int token = 0; token < tokens; ++token) {
-    route(layer, &scores[token * layer.count()], &choices.experts[token * used],
+    route(router, vectors, &scores[token * router.count()], &choices.experts[token * used],
           &choices.weights[token * used]);
   }
   return choices;
@@ -37,23 +47,28 @@ void write(Address address, const std::vector<T>& values) {
 
 }  // namespace
 
-ggml_tensor* StreamedLayer::apply(Builder& g, const std::array<Address, 3>& matrices, int first,
-                                  int count) const {
-  const auto multiply = [&](const TensorRef& stack, Address address, ggml_tensor* input) {
-    return ggml_mul_mat(g, g.at(address, stack->type, {stack->extent(0), stack->extent(1), 1}),
-                        input);
+ggml_tensor* StreamedLayer::apply(Builder& g, int expert, const std::array<Address, 3>& matrices,
+                                  int first, int count) const {
+  const auto multiply = [&](TensorRef MlpWeights::* part, Address address, ggml_tensor* input) {
+    const Tensor& stack = *(op->weights.*part);
+    ggml_tensor* product =
+        ggml_mul_mat(g, g.at(address, stack.type, {stack.extent(0), stack.extent(1), 1}), input);
+    if (!op->biases) return product;
+    const TensorRef& biases = (*op->biases).*part;
+    const Address own = dense->address(biases) + expert * biases->row_bytes();
+    return ggml_add(g, product, g.at(own, GGML_TYPE_F32, {stack.extent(1), 1, 1}));
   };
   const auto indexes = [&](int row) {
     return g.at(Address::of(order) + row * order->nb[1] + first * order->nb[0], order->type,
                 {count, 1, 1});
   };
   g.continue_at(scratch);
-  const auto& [gate, up, down] = op->weights;
+
   ggml_tensor* picked = ggml_get_rows(g, g.alias(x), indexes(1));
-  ggml_tensor* hidden =
-      ggml_swiglu_split(g, multiply(gate, matrices[0], picked), multiply(up, matrices[1], picked));
+  ggml_tensor* gates = multiply(&MlpWeights::gate, matrices[0], picked);
+  ggml_tensor* hidden = gated(g, op->gating, multiply(&MlpWeights::up, matrices[1], picked), gates);
   ggml_tensor* by_use = g.at(Address::of(outputs), outputs->type, {x->ne[0], order->ne[0], 1});
-  return ggml_set_rows(g, by_use, multiply(down, matrices[2], hidden), indexes(0));
+  return ggml_set_rows(g, by_use, multiply(&MlpWeights::down, matrices[2], hidden), indexes(0));
 }
 
 BytesByPurpose StreamedExperts::plan_memory(const Graph& graph, const ModelOptions& options) {
@@ -79,11 +94,12 @@ StreamedExperts::StreamedExperts(const std::shared_ptr<Ledger>& ledger, const Gr
 
 void StreamedExperts::run(const StreamedLayer& layer, const Step& step) {
   queue_.synchronize();
-  const Choices choices = choose(*layer.op, layer.scores);
+  const Choices choices = choose(*layer.dense, layer.op->router, layer.scores);
   std::vector<int> predicted;
   if (layer.forecast && layer.forecast->helps(step)) {
     const op::Experts& next = layer.forecast->layer;
-    predicted = worth_reading(next, choose(next, layer.forecast_scores).experts);
+    predicted =
+        worth_reading(next, choose(*layer.dense, next.router, layer.forecast_scores).experts);
   }
   slots_.begin(layer.index, choices.experts, predicted);
 
@@ -96,7 +112,8 @@ void StreamedExperts::run(const StreamedLayer& layer, const Step& step) {
     if (ready.empty()) return;
     Builder g(queue_.device(), metadata_.data(), bytes_.of(Purpose::kMetadata));
     for (const auto& [expert, places] : ready) {
-      g.emit(layer.apply(g, {address_of(places[0]), address_of(places[1]), address_of(places[2])},
+      g.emit(layer.apply(g, expert,
+                         {address_of(places[0]), address_of(places[1]), address_of(places[2])},
                          sorted.starts[expert], sorted.count(expert)));
     }
     queue_.start(g.finish());

@@ -4,6 +4,7 @@
 
 #include "backends/ggml/builder.h"
 #include "backends/ggml/queue.h"
+#include "backends/ggml/weights.h"
 #include "experts/routing.h"
 #include "experts/slots.h"
 
@@ -12,6 +13,7 @@ namespace edge0::ggml {
 // A layer's tensors in a program. A use is one of a token's choices.
 struct StreamedLayer {
   const op::Experts* op;
+  const Weights* dense;  // which have its biases and its router
   int index;
   ggml_tensor *x, *scores;
   std::optional<Forecast> forecast{};
@@ -22,8 +24,8 @@ struct StreamedLayer {
   Address scratch{};
 
   // Runs one expert, given its gate, up and down matrices, on a stretch of `order`.
-  ggml_tensor* apply(Builder& builder, const std::array<Address, 3>& matrices, int first,
-                     int count) const;
+  ggml_tensor* apply(Builder& builder, int expert, const std::array<Address, 3>& matrices,
+                     int first, int count) const;
 };
 
 class StreamedExperts : ExpertRelay {

@@ -21,6 +21,7 @@ class Weights {
   void allocate(const Device& device, std::shared_ptr<Ledger> ledger, Purpose purpose);
   void read(std::byte* through, size_t piece_bytes, const CancelFlag* cancel) const;
 
+  Address address(const TensorRef& tensor) const { return base_ + places_.at(tensor.get()).offset; }
   bool adjoin(const TensorRef& first, const TensorRef& second) const;
   // With `rows`, it runs on into the tensors that adjoin it.
   ggml_tensor* tensor(Builder& builder, const TensorRef& tensor, int64_t rows = 0) const;

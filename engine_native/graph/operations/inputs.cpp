@@ -9,6 +9,16 @@ Value Graph::embed(op::Embed embed) {
   return append(std::move(embed), {}, width);
 }
 
+Value Graph::look_up(op::LookUp look_up) {
+  const int width = look_up.table->extent(0);
+  require_weights(*look_up.table,
+                  {width, std::max<int64_t>(vocabulary_, look_up.table->extent(1))});
+  require(vocabulary_ > 0, Category::kInvalidArgument, "a graph begins with its embedding");
+  look_up.table->file->expect_random_reads();
+  looks_up_ = true;
+  return append(std::move(look_up), {}, width);
+}
+
 Value Graph::places(Value x, op::Places places) {
   require_all_tokens(x);
   positions_ = use_matrix(places.positions, x.width);

@@ -10,6 +10,12 @@ struct Embed {
   float scale;
 };
 
+// The same from a table that stays in its file, and so takes no memory.
+struct LookUp {
+  TensorRef table;
+  float scale;
+};
+
 // inputs: x. Adds each token's row of `positions`, and of `types`: the first, or from a segment's
 // `second_from` on, the second.
 struct Places {

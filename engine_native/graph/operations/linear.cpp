@@ -13,4 +13,14 @@ std::vector<Value> Graph::linear(Value x, op::Linear linear) {
   return append(std::move(linear), {x}, widths, x.outputs_only);
 }
 
+Value Graph::head_linear(Value x, op::HeadLinear linear) {
+  const int64_t size = linear.stack->extent(1), heads = linear.stack->extent(2);
+  require_weights(*linear.stack, {linear.stack->extent(0), size, heads});
+  require_width(x, linear.stack->extent(0) * heads, "the heads");
+  require(size * heads <= kExtentLimit, Category::kAssetInvalid, "tensor ", linear.stack->name,
+          " has too many rows");
+  keep(linear.stack);
+  return append(std::move(linear), {x}, size * heads);
+}
+
 }  // namespace edge0

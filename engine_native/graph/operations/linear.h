@@ -17,5 +17,10 @@ struct Linear {
   std::vector<Projection> projections;
 };
 
+// inputs: x. Multiplies each head with its own matrix.
+struct HeadLinear {
+  TensorRef stack;
+};
+
 }  // namespace op
 }  // namespace edge0

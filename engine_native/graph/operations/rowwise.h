@@ -6,10 +6,11 @@
 
 namespace edge0::op {
 
-// inputs: x. Divides by the root of the mean square.
+// inputs: x. Divides by the root of the mean square, in each of some equal groups of columns.
 struct Norm {
-  TensorRef weight;  // may be null
+  TensorRef weight;  // for each group, or one for all; may be null
   float epsilon;
+  int groups = 1;
 };
 
 // inputs: x. Subtracts the mean first.
@@ -28,16 +29,30 @@ struct Add {
   float scale;
 };
 
-// inputs: x. Gives scale * x.
+// inputs: x. Gives scale * factor * x.
 struct Scale {
   float scale;
+  TensorRef factor;  // one number; may be null
 };
 
-// inputs: x, and a gate of width 1. Gives x * sigmoid(gate).
+// inputs: x, and a gate for each of its columns.
+struct Gate {
+  kernels::Gating gating;
+};
+
+// inputs: x, and a gate for each of some equal groups of its columns. Gives x * sigmoid(gate).
 struct SigmoidGate {};
 
-// inputs: x, y. Gives them side by side.
-struct Join {};
+// inputs: x. Of each equal group of its columns, keeps `count` from `first` on.
+struct Columns {
+  int first, count;
+  int groups;
+};
+
+// inputs: x, y. Gives them side by side, group by group.
+struct Join {
+  int groups;
+};
 
 // inputs: x. Drops the rows whose logits are not wanted.
 struct KeepOutputs {};

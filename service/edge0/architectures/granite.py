@@ -3,6 +3,7 @@
 from edge0.architectures.hyperparameters import Hyperparameters
 from edge0.architectures.llama import Llama
 from edge0.architectures.weights import Weights
+from edge0.native import Value
 
 
 class Granite(Llama):
@@ -15,6 +16,6 @@ class Granite(Llama):
         self.attention_scale = settings.real("attention.scale", self.attention_scale)
         self.logit_divisor = settings.real("logit_scale", 1.0)
 
-    def is_rotary(self, index: int) -> bool:
+    def rotation_of(self, index: int) -> Value | None:
         # Granite's files use this key to switch positions off.
-        return bool(self.settings.get("rope.scaling.finetuned", True))
+        return self.rotation if self.settings.flag("rope.scaling.finetuned", True) else None

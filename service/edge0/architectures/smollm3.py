@@ -1,10 +1,11 @@
 """SmolLM3."""
 
 from edge0.architectures.llama import Llama
+from edge0.native import Value
 
 
 class SmolLM3(Llama):
     """Every fourth layer attends without positions."""
 
-    def is_rotary(self, index: int) -> bool:
-        return (index + 1) % 4 != 0
+    def rotation_of(self, index: int) -> Value | None:
+        return self.rotation if (index + 1) % 4 != 0 else None

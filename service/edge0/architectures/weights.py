@@ -6,7 +6,11 @@ from edge0 import native
 from edge0.errors import AssetInvalidError, IncompatibleError
 
 # What stands in a tensor's place in sound files that are fused, or have a tensor for each expert.
-_OTHER_LAYOUTS = {"attn_q.weight": "attn_qkv.weight", "ffn_gate_exps.weight": "ffn_gate.0.weight"}
+_OTHER_LAYOUTS = {
+    "attn_q.weight": "attn_qkv.weight",
+    "attn_k_b.weight": "attn_kv_b.weight",
+    "ffn_gate_exps.weight": "ffn_gate.0.weight",
+}
 
 
 class Weights:
@@ -20,7 +24,10 @@ class Weights:
         self._unused = set(tensors) if unused is None else unused
 
     def of_layer(self, index: int) -> "Weights":
-        return Weights(self._tensors, f"blk.{index}.", self._unused)
+        return self.under(f"blk.{index}.")
+
+    def under(self, prefix: str) -> "Weights":
+        return Weights(self._tensors, prefix, self._unused)
 
     def optional(self, name: str) -> native.Tensor | None:
         self._unused.discard(self._prefix + name)
@@ -30,12 +37,15 @@ class Weights:
         tensor = self.optional(name)
         if tensor is not None:
             return tensor
-        if (other := _OTHER_LAYOUTS.get(name)) and other in self:
+        self.refuse_other_layout(name)
+        raise AssetInvalidError(f"tensor {self._prefix}{name} is missing")
+
+    def refuse_other_layout(self, name: str) -> None:
+        if (other := _OTHER_LAYOUTS.get(name)) and other in self and name not in self:
             raise IncompatibleError(
                 f"the layout of tensor {self._prefix}{other} is not implemented; "
                 "use another GGUF of this model, or its checkpoint"
             )
-        raise AssetInvalidError(f"tensor {self._prefix}{name} is missing")
 
     def __len__(self) -> int:
         return len(self._tensors)
@@ -45,6 +55,10 @@ class Weights:
 
     def projection(self, name: str) -> tuple[native.Tensor, native.Tensor | None]:
         return self[f"{name}.weight"], self.optional(f"{name}.bias")
+
+    def stacked(self, name: str, *rows: int) -> list[tuple[native.Tensor, native.Tensor | None]]:
+        """The projections that lie one below the other in a matrix, by their counts of rows."""
+        return [(part, None) for part in self[f"{name}.weight"].split(rows)]
 
     def mlp(self, suffix: str = "") -> native.MlpWeights:
         if fused := self.optional(f"ffn_gate_up{suffix}.weight"):

@@ -1,5 +1,6 @@
 """GGUF files and their tensors."""
 
+from collections import abc
 from os import PathLike
 from typing import final
 
@@ -25,6 +26,8 @@ class Tensor(Bound):
     def file_stamp(self) -> str: ...  # differs between two files, and between two versions of one
     def halves(self) -> tuple[Tensor, Tensor]:
         """The upper and the lower rows of each matrix."""
+    def split(self, rows: abc.Sequence[int]) -> list[Tensor]:
+        """A matrix's rows, in parts of these lengths."""
 
 @final
 class Gguf(Bound):

@@ -17,32 +17,15 @@ __all__ = [
     "CONFIGS",
     "END_TOKEN",
     "FAMILIES",
+    "MIXTURES",
     "SPECIAL_TOKENS",
+    "VARIANTS",
     "VOCABULARY",
     "checkpoint",
 ]
 
-_WITHOUT_STORED_LOGITS = {
-    "qwen35_mtp",
-    "qwen35moe_mtp",
-    "gemma3",
-    "gemma4",
-    "gemma4_small",
-    "gemma4_moe",
-    "gpt_oss",
-    "gpt_oss_mxfp4",
-    "qwen3_yarn",
-    "llama_longrope",
-    "phi3",
-    "phi4",
-    "ministral3",
-    "qwen3next",
-    "lfm2",
-    "lfm2moe",
-    "granitehybrid",
-    "granitehybrid_moe",
-    "granite4",
-    "glm4_moe_lite",
-    "bailing_hybrid",
-}
-FAMILIES = tuple(name for name in CONFIGS if name not in _WITHOUT_STORED_LOGITS)
+# These have the weights of another, stored otherwise or with a prediction layer beside them.
+VARIANTS = {"gpt_oss_mxfp4": "gpt_oss", "qwen35_mtp": "qwen35", "qwen35moe_mtp": "qwen35moe"}
+FAMILIES = tuple(name for name in CONFIGS if name not in VARIANTS)
+_EXPERT_COUNTS = "num_experts", "num_local_experts", "n_routed_experts"
+MIXTURES = tuple(name for name in FAMILIES if any(map(CONFIGS[name].get, _EXPERT_COUNTS)))

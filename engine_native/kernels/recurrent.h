@@ -1,5 +1,6 @@
-// The gated delta rule, a token at a time, so that any chunking gives the same bits:
-//   state = decay * state;  state += key x (rate * (value - key . state));  output = query . state
+// Recurrences, a token at a time, so that any chunking gives the same bits:
+//   state = decay * state;  state += key x change;  output = query . state
+// In the delta rule, change = rate * (value - key . state). In a state space, it is rate * value.
 #pragma once
 
 #include "kernels/kernels.h"
@@ -28,21 +29,31 @@ EDGE0_INLINE void weigh_strip(const float* factors, int rows, F32* totals, Row r
 }
 
 // A strip of the state's columns is independent of the others, and small enough to stay cached.
-inline void delta_rule(const DeltaRule& job) {
+template <Rule kRule>
+__attribute__((flatten)) void recur_by(const Recurrence job) {
   constexpr int kVectors = kHeadMultiple / kLanes;
   for (int column = 0; column < job.value_size; column += kHeadMultiple) {
     float* strip = job.state + column * job.key_size;
     const auto cell = [strip](int i, int v) { return strip + i * kHeadMultiple + v * kLanes; };
     for (int t = 0; t < job.count; ++t) {
-      const float* key = job.keys + t * job.stride;
-      const float* value = job.values + t * job.stride + column;
-      const F32 decay = splat(job.decays[t]);
-      F32 change[kVectors], output[kVectors];
-      weigh_strip(key, job.key_size, change, [&](int i, int v) { return load<F32>(cell(i, v)); });
-      for (int v = 0; v < kVectors; ++v) {
-        change[v] = (load<F32>(value + v * kLanes) - change[v] * decay) * job.rates[t];
+      const float* key = job.keys + t * job.key_stride;
+      const float* value = job.values + t * job.value_stride + column;
+      const F32 decay = splat(kRule == Rule::kDeltaByChannel ? 1 : job.decays[t]);
+      F32 recalled[kVectors] = {}, change[kVectors], output[kVectors];
+      if constexpr (kRule == Rule::kDelta) {
+        weigh_strip(key, job.key_size, recalled,
+                    [&](int i, int v) { return load<F32>(cell(i, v)); });
+      } else if constexpr (kRule == Rule::kDeltaByChannel) {
+        weigh_strip(key, job.key_size, recalled, [&](int i, int v) {
+          const F32 decayed = load<F32>(cell(i, v)) * job.decays[t * job.key_size + i];
+          store(cell(i, v), decayed);
+          return decayed;
+        });
       }
-      weigh_strip(job.queries + t * job.stride, job.key_size, output, [&](int i, int v) {
+      for (int v = 0; v < kVectors; ++v) {
+        change[v] = (load<F32>(value + v * kLanes) - recalled[v] * decay) * job.rates[t];
+      }
+      weigh_strip(job.queries + t * job.key_stride, job.key_size, output, [&](int i, int v) {
         const F32 updated = fma(splat(key[i]), change[v], load<F32>(cell(i, v)) * decay);
         store(cell(i, v), updated);
         return updated;
@@ -52,12 +63,23 @@ inline void delta_rule(const DeltaRule& job) {
   }
 }
 
+inline void recur(Rule rule, const Recurrence& job) {
+  switch (rule) {
+    case Rule::kDelta:
+      return recur_by<Rule::kDelta>(job);
+    case Rule::kDeltaByChannel:
+      return recur_by<Rule::kDeltaByChannel>(job);
+    case Rule::kStateSpace:
+      return recur_by<Rule::kStateSpace>(job);
+  }
+}
+
 inline void convolve(const float* const* window, const float* taps, int tap_count, float* out,
                      int n) {
   for_each_stretch(n, [&](Stretch s) {
     F32 sum{};
     for (int t = 0; t < tap_count; ++t) sum = fma(s.read(taps + t * n), s.read(window[t]), sum);
-    s.write(out, sum * sigmoid(sum));
+    s.write(out, sum);
   });
 }
 
