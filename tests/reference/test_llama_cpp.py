@@ -10,8 +10,12 @@ import pytest
 from gguf import GGUFReader
 
 from benchmarks import peer
+from edge0.errors import AssetInvalidError
 from tests.reference import engine, expected
 from tests.support.tiny_models import CONFIGS, FAMILIES, checkpoint
+
+# Its converter drops the tensors of LongRoPE from any family but Phi.
+WHOLE = [family for family in FAMILIES if family != "llama_longrope"]
 
 # The first run builds llama.cpp.
 pytestmark = [pytest.mark.system, pytest.mark.slow, pytest.mark.timeout(1800)]
@@ -32,7 +36,12 @@ def tensors_of(path):
     return {tensor.name: tensor for tensor in GGUFReader(path).tensors}
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+def test_its_llama_without_longrope_factors_is_refused(peer_model):
+    with pytest.raises(AssetInvalidError, match="rope_factors_long"):
+        engine.graph_of(peer_model("llama_longrope"))
+
+
+@pytest.mark.parametrize("family", WHOLE)
 def test_its_files_match_transformers(peer_model, family):
     # Its converter drops Mistral's window, so such a file is right only inside that.
     window = CONFIGS[family].get("sliding_window") or len(expected.TOKENS)
@@ -42,7 +51,7 @@ def test_its_files_match_transformers(peer_model, family):
     np.testing.assert_allclose(found, wanted, atol=expected.TOLERANCE)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", WHOLE)
 def test_we_write_the_same_tensors(peer_model, tiny_model, family):
     ours, theirs = tensors_of(tiny_model(family)), tensors_of(peer_model(family))
     assert ours.keys() == theirs.keys()
