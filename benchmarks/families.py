@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
+from benchmarks.figures import MIB
 from benchmarks.models import Synthetic
 from benchmarks.rows import Row
 from benchmarks.servers import Setup
 from benchmarks.synthetic import SHAPES
-from benchmarks.workloads import decode, prefill
+from benchmarks.workloads import decode, from_storage, prefill
 
 _TITLES = {
     "gemma3-1b-cut": "Gemma 3 1B",
@@ -25,7 +27,8 @@ _TITLES = {
     "ling3-tiny-cut": "Ling 3.0 Tiny",
 }
 # Greedy random weights repeat themselves, which would keep the same experts in the cache.
-_DECODE = partial(decode, tokens=24, temperature=1, top_k=40, top_p=1, min_p=0, seed=1)
+_SAMPLED: dict[str, Any] = {"temperature": 1, "top_k": 40, "top_p": 1, "min_p": 0, "seed": 1}
+_DECODE = partial(decode, tokens=24, **_SAMPLED)
 _PREFILL = partial(prefill, tokens=192)
 
 
@@ -37,4 +40,15 @@ def _rows(name: str, model: str) -> Iterator[Row]:
         yield Row(f"{name.removesuffix('-cut')}-{phase}", title, setup, workload, 2, depth=None)
 
 
-FAMILIES = tuple(row for name, model in _TITLES.items() for row in _rows(name, model))
+def _short_of_memory(name: str, model: str) -> Row:
+    setup = Setup(Synthetic(name), context=4096, memory=4096 * MIB)
+    workload = partial(from_storage, prompt=128, tokens=16, **_SAMPLED)
+    title = f"{model}, whole, 4 GiB available, 128 tokens"
+    return Row(f"{name}-4gib", title, setup, workload, 1, alone=True, fresh=True, depth=None)
+
+
+FAMILIES = (
+    *(row for name, model in _TITLES.items() for row in _rows(name, model)),
+    _short_of_memory("gemma4-26b", "Gemma 4 26B"),
+    _short_of_memory("gpt-oss-20b", "gpt-oss-20b"),
+)

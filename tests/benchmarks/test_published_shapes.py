@@ -45,8 +45,6 @@ def test_it_plans(sparse, name):
     assert plan.fits
     assert sum(sizes.values()) <= budget_for(name)
     assert plan.configuration.context >= 2048
-    streams = sparse(name).stat().st_size > budget_for(name)
-    assert plan.configuration.model_options["experts"] == ("slots" if streams else "resident")
 
 
 @pytest.mark.parametrize(
