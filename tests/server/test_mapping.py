@@ -30,8 +30,6 @@ inputs = st.builds(
 
 @pytest.mark.parametrize("enum", pb.DESCRIPTOR.enum_types_by_name.values(), ids=lambda e: e.name)
 def test_each_enum_has_the_engines_members(enum):
-    if enum.name == "Ability" and not hasattr(engine, "Ability"):
-        pytest.skip("the engine does not report abilities yet")
     prefix = enum.values[0].name.removesuffix("UNSPECIFIED")
     expected = [prefix + member.name for member in getattr(engine, enum.name)]
     assert [value.name for value in enum.values[1:]] == expected

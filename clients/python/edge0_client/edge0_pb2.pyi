@@ -2202,7 +2202,8 @@ class LoadOverrides(google.protobuf.message.Message):
     @property
     def model_options(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """`experts`: auto, resident or slots. `expert_slots`: how many experts each layer keeps in
-        memory. `expert_read`: auto, cached or direct.
+        memory. `expert_read`: auto, cached or direct. `drafts`: auto, lookup, model or layers.
+        `kernels`: auto, ggml or a CPU back end's name.
         """
 
     def __init__(

@@ -55,6 +55,9 @@ class AnswerOptions:
         bool | None, _setting("Reason before answering.", "on if the model can")
     ] = None
     thinking_budget: Annotated[int | None, _setting("The longest reasoning.", "no limit")] = None
+    reasoning_effort: Annotated[
+        str | None, _setting("Such as low or high.", "the template's", metavar="WORD")
+    ] = None
     regex: Annotated[str | None, typer.Option(help="A pattern that the answer matches.")] = None
     json_schema: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A JSON Schema that the answer fits.")

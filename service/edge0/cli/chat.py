@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from edge0.cli.answer_options import AnswerOptions, SystemOptions
-from edge0.cli.connection import Connection, ServedModel
+from edge0.cli.connection import Connection, ServedModel, describe
 from edge0.cli.grouping import grouped
 from edge0.cli.mends import explain
 from edge0.cli.options import LoadOptions
@@ -41,7 +41,7 @@ def chat(
     with connection.open_model(model, load) as (client, name):
         conversation = client.chat(system, model=name, **settings)
         if typed:
-            served = client.query_model(name)
+            served = describe(client, name)
             note(f"{served.name}, with a context of {served.context} tokens\n{_HELP}")
         for line in _typed_lines() if typed else read_lines(STDIN):
             if line.strip() == "/exit":

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from edge0.cli.download import local_model
+from edge0.cli.download import local_models
 from edge0.cli.mends import explain
 from edge0.cli.options import LoadOptions, option, with_default
 from edge0.cli.reading import read_key
@@ -17,6 +17,7 @@ from edge0.cli.terminal import complain
 
 if TYPE_CHECKING:
     from edge0_client import Client
+    from edge0_client.edge0_pb2 import ModelDescription
 
 QUERY_SECONDS = 10.0
 
@@ -72,6 +73,20 @@ class Connection:
                 yield stack.enter_context(Connection(address).open()), ""
 
 
+def describe(client: "Client", name: str) -> "ModelDescription":
+    """With no name, of the model that would answer a turn, though others embed beside it."""
+    from edge0_client import Ability, InvalidArgumentError
+
+    try:
+        return client.query_model(name)
+    except InvalidArgumentError:
+        models = client.status().models
+        writers = [model for model in models if Ability.ABILITY_GENERATE in model.abilities]
+        if name or len(writers) != 1:
+            raise
+        return writers[0]
+
+
 @contextmanager
 def _private_server(model: str | None, load: LoadOptions) -> Iterator[str]:
     """Runs in this process, so it cannot outlive it, on a socket that only this user can open."""
@@ -82,7 +97,7 @@ def _private_server(model: str | None, load: LoadOptions) -> Iterator[str]:
 
     model = DEFAULT_MODEL if model is None else model
     runtime = load.runtime_options()
-    local_model(model, load.cache_dir)
+    local_models(model, load)
     with tempfile.TemporaryDirectory(prefix="edge0-") as folder:
         address = f"unix:{folder}/socket"
         options = ServerOptions(listen=address, models=[model], runtime=runtime, drain_timeout=0)

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from edge0.cli.options import LoadOptions
 from edge0.cli.terminal import is_terminal, note, plain
 
 if TYPE_CHECKING:
@@ -21,6 +22,14 @@ def local_model(
     with ExitStack() as stack:
         show = _Bars(stack).show if is_terminal(sys.stderr) else _Lines().show
         return assets.pull(model, quantize=quantize, out=out, cache_dir=cache_dir, progress=show)
+
+
+def local_models(model: str, load: LoadOptions) -> Path:
+    """The model, once its draft model is here too."""
+    path = local_model(model, load.cache_dir)
+    if load.draft_model:
+        local_model(load.draft_model, load.cache_dir)
+    return path
 
 
 class _Lines:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from edge0.cli.download import local_model
+from edge0.cli.download import local_models
 from edge0.cli.grouping import grouped
 from edge0.cli.options import LoadOptions, Model
 from edge0.cli.terminal import bar, size, table
@@ -24,7 +24,7 @@ def inspect(
     from edge0.engine import Runtime
 
     with Runtime(load.runtime_options()) as runtime:
-        path = local_model(model, load.cache_dir)
+        path = local_models(model, load)
         files = runtime.inspect_assets(path, verify)
         plan = runtime.resolve_load_configuration(path)
         budget = runtime.configuration.memory_budget_bytes

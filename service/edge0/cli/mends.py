@@ -28,7 +28,7 @@ _OPTIONS = {
     for field in fields(group)
 } | {
     "memory_budget_bytes": "--memory-budget",
-    "model": "--model, and `edge0 models list|load|unload --server ADDRESS`",
+    "model": "`edge0 models list|load|unload --server ADDRESS`",
     "model_options": "--model-option",
     "out": "--out",
     "quantize": "--quantize",
@@ -38,6 +38,8 @@ _OPTIONS = {
 
 def explain(error: "errors.Edge0Error | edge0_client.Edge0Error") -> str:
     message, option = error.message, _OPTIONS.get(error.field, "")
+    if error.field == "model" and type(error).__name__ == "UnsupportedError":
+        option = "--model"
     if option.startswith("--"):
         message = re.sub(rf"^{error.field}\b", option, message)
     mend = _MENDS.get(type(error).__name__, option)

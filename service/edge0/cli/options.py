@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from edge0.cli.reading import read_text
 from edge0.errors import InvalidArgumentError
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ class ModelOptions:
         list[str] | None,
         option(
             "model-option",
-            "experts, expert_slots, expert_read or kernels; repeatable.",
+            "experts, expert_slots, expert_read, drafts or kernels; repeatable.",
             metavar="K=V",
         ),
     ] = None
@@ -116,6 +117,14 @@ class LoadOptions(ModelOptions):
             "state-dir-size", "The most that it holds.", "4GiB", parser=parse_size, metavar="SIZE"
         ),
     ] = None
+    draft_model: Annotated[
+        str | None,
+        option("draft-model", "A small model that drafts tokens, for speed.", metavar="MODEL"),
+    ] = None
+    chat_template: Annotated[
+        Path | None,
+        option("chat-template", "A Jinja template in place of the model's.", metavar="FILE"),
+    ] = None
 
     def runtime_options(self) -> "RuntimeOptions":
         from edge0.engine import LoadOverrides, RuntimeOptions
@@ -130,6 +139,8 @@ class LoadOptions(ModelOptions):
             cache_dir=self.cache_dir,
             state_dir=self.state_dir,
             state_dir_size=self.state_dir_size,
+            draft_model=self.draft_model,
+            chat_template=read_text(self.chat_template) if self.chat_template else None,
             load_defaults=LoadOverrides(**self.overrides()),
         )
 

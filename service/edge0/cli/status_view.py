@@ -34,12 +34,18 @@ def _models(status: pb.StatusResponse) -> Iterator[Row]:
             "Model",
             f"{model.name} ({model.architecture}, context {model.context}, {model.loading.device})",
         )
+        yield "  Can", _abilities(model)
         if (slots := model.expert_activity).demands:
             hits = f"{bar(slots.hits, slots.demands)} {slots.hits / slots.demands:.0%} hits"
             yield "  Slots", f"{hits}, {size(slots.bytes)} read, {slots.wait_seconds:.1f} s waited"
     loaded = {model.name for model in status.models}
     if others := [name for name in status.available_models if name not in loaded]:
         yield "Not loaded", ", ".join(others)
+
+
+def _abilities(model: pb.ModelDescription) -> str:
+    words = ", ".join(_word(pb.Ability.Name(each), "ABILITY_") for each in model.abilities)
+    return f"{words}, in vectors of {model.embedding_size}" if model.embedding_size else words
 
 
 def _progress(turn: pb.GenerationProgress) -> str:

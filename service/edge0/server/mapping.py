@@ -72,7 +72,7 @@ def input_of(request: Any) -> Any:
         return from_message(request.input)
     if request.input.ByteSize():
         raise InvalidArgumentError("give either input or prompt, not both", "prompt")
-    token_ids(request.prompt.tokens)
+    check_token_count(len(request.prompt.tokens))
     return from_message(request.prompt)
 
 
@@ -86,12 +86,11 @@ def from_message(message: Message) -> Any:
     return kind(**values)
 
 
-def token_ids(tokens: Sequence[int]) -> Sequence[int]:
-    if len(tokens) > MAX_TOKEN_IDS:
+def check_token_count(count: int) -> None:
+    if count > MAX_TOKEN_IDS:
         raise InvalidArgumentError(
-            f"{len(tokens)} tokens are over the limit of {MAX_TOKEN_IDS}; send fewer", "tokens"
+            f"{count} tokens are over the limit of {MAX_TOKEN_IDS}; send fewer", "tokens"
         )
-    return tokens
 
 
 def with_tokens(message: WithTokens, tokens: Sequence[int]) -> WithTokens:
@@ -138,7 +137,7 @@ def _read(field: Any, value: Any) -> object:
 def _write_fields(descriptor: Any, source: object, values: Mapping[str, object]) -> dict[str, Any]:
     return {
         field.name: _write(
-            field, values[field.name] if field.name in values else getattr(source, field.name, None)
+            field, values[field.name] if field.name in values else getattr(source, field.name)
         )
         for field in descriptor.fields
     }

@@ -167,5 +167,6 @@ class Residents:
 def _is_as_good(plan: LoadPlan, best: LoadPlan) -> bool:
     """A model may fit with a short context or few slots, but idle ones are not worth that."""
     given, possible = plan.configuration, best.configuration
-    is_long_enough = (given.context or 0) >= min(possible.context or 0, USUAL_CONTEXT)
-    return plan.fits and is_long_enough and given.model_options == possible.model_options
+    is_long_enough = given.context >= min(possible.context, USUAL_CONTEXT)
+    slots, most_slots = (each.model_options.get("expert_slots") for each in (given, possible))
+    return plan.fits and is_long_enough and slots == most_slots

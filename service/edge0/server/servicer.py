@@ -3,17 +3,26 @@
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 from grpc import ServicerContext
 
-from edge0.engine import Model, Runtime, query_capabilities
+from edge0.engine import Ability, Model, Runtime, query_capabilities
 from edge0.errors import RuntimeEndedError, UnsupportedError
 from edge0.server.catalog import Catalog
+from edge0.server.evaluations import Evaluations
 from edge0.server.intake import Intake
-from edge0.server.mapping import Head, from_message, input_of, to_message, token_ids, with_tokens
+from edge0.server.mapping import (
+    Head,
+    check_token_count,
+    from_message,
+    input_of,
+    to_message,
+    with_tokens,
+)
 from edge0.server.refusals import refusing
 from edge0.server.residents import Residents
 from edge0.server.streams import Streams
@@ -51,6 +60,20 @@ def _heavy(
     return decorate
 
 
+def _evaluation(
+    kind: type[Message],
+    method: Callable[[Evaluations, Head, bytes, ServicerContext], Message],
+) -> Callable[..., Any]:
+    def handle(self: "Servicer", data: bytes, context: ServicerContext) -> bytes:
+        with refusing(context):
+            head = self._head(data, kind, context)
+            with self._using(head, context) as model:
+                response = method(self._evaluations, replace(head, model=model), data, context)
+            return self._admitted(response, data, context)
+
+    return handle
+
+
 class Servicer(Edge0Servicer):
     def __init__(
         self,
@@ -67,6 +90,7 @@ class Servicer(Edge0Servicer):
         self._residents = residents
         self._streams = streams
         self._intake = intake
+        self._evaluations = Evaluations(runtime, intake)
         self._lock_models = lock_models
 
     # Turns
@@ -87,6 +111,12 @@ class Servicer(Edge0Servicer):
     @_unary
     def Cancel(self, request: pb.CancelRequest) -> pb.CancelResponse:
         return to_message(pb.CancelResponse, state=self._runtime.cancel(request.cancel_token))
+
+    # Scores and embeddings
+
+    Score = _evaluation(pb.ScoreRequest, Evaluations.score)
+    Embed = _evaluation(pb.EmbedRequest, Evaluations.embed)
+    Rerank = _evaluation(pb.RerankRequest, Evaluations.rerank)
 
     # Diagnostics
 
@@ -145,7 +175,7 @@ class Servicer(Edge0Servicer):
     def ResolveGenerationConfiguration(
         self, request: pb.ResolveGenerationConfigurationRequest, name: str
     ) -> pb.ResolveGenerationConfigurationResponse:
-        model = self._runtime.model(name)
+        model = self._runtime.model(name, Ability.GENERATE)
         configuration = model.resolve_generation_configuration(from_message(request.overrides))
         return to_message(pb.ResolveGenerationConfigurationResponse, configuration=configuration)
 
@@ -155,7 +185,7 @@ class Servicer(Edge0Servicer):
     def CreateSession(
         self, request: pb.CreateSessionRequest, name: str
     ) -> pb.CreateSessionResponse:
-        model = self._runtime.model(name)
+        model = self._runtime.model(name, Ability.GENERATE)
         session = model.create_session(from_message(request.defaults), wait=request.wait)
         return pb.CreateSessionResponse(session=session.id)
 
@@ -185,7 +215,7 @@ class Servicer(Edge0Servicer):
 
     @_heavy(pb.RenderPromptRequest)
     def RenderPrompt(self, request: pb.RenderPromptRequest, name: str) -> pb.RenderPromptResponse:
-        model = self._runtime.model(name)
+        model = self._runtime.model(name, Ability.GENERATE)
         prompt = model.render_prompt(input_of(request), from_message(request.overrides))
         return with_tokens(pb.RenderPromptResponse(text=prompt.text), prompt.tokens)
 
@@ -197,7 +227,8 @@ class Servicer(Edge0Servicer):
     @_heavy(pb.DetokenizeRequest)
     def Detokenize(self, request: pb.DetokenizeRequest, name: str) -> pb.DetokenizeResponse:
         model = self._runtime.model(name)
-        return pb.DetokenizeResponse(text=model.detokenize(token_ids(request.tokens)))
+        check_token_count(len(request.tokens))
+        return pb.DetokenizeResponse(text=model.detokenize(request.tokens))
 
     @_unary
     def InspectAssets(self, request: pb.InspectAssetsRequest) -> pb.InspectAssetsResponse:
@@ -216,9 +247,13 @@ class Servicer(Edge0Servicer):
         answer: Callable[[Request], Message],
     ) -> bytes:
         with self._intake.parsed(data, kind, context.is_active) as request:
-            reply = answer(request).SerializeToString()
-            self._intake.holdings.admit(context, max(len(reply) - len(data), 0))
-            return reply
+            return self._admitted(answer(request), data, context)
+
+    def _admitted(self, response: Message, data: bytes, context: ServicerContext) -> bytes:
+        """The reply takes the place of its request, `data`, until the caller has read it."""
+        reply = response.SerializeToString()
+        self._intake.holdings.admit(context, max(len(reply) - len(data), 0))
+        return reply
 
     def _using(self, head: Head, context: ServicerContext) -> AbstractContextManager[str]:
         self._check_started()

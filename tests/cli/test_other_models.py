@@ -1,0 +1,40 @@
+"""The commands with a template of the user's, a draft model, and models that do not write."""
+
+import json
+import re
+
+from tests.support.scripted_model import scripted_model
+from tests.support.serving import serve
+
+
+def test_a_template_file_serves_a_model_that_has_none(edge0, tmp_path):
+    model = scripted_model(tmp_path / "base.gguf", ["Hi"], template="")
+    saved = "\ufeff{% for m in messages %}Q: {{ m.content }}{% endfor %}\r\nA:\r\n"
+    (tmp_path / "template").write_text(saved, newline="")
+    assert "--chat-template" in edge0("run", "Why?", "--model", model).stderr
+    done = edge0("run", "Why?", "--model", model, "--chat-template", "template", "--json")
+    result = json.loads(done.stdout)
+    assert (result["text"], result["input_tokens"]) == ("Hi", len("Q: Why?\nA:"))
+
+
+def test_a_draft_model_is_converted_like_any_other_and_planned_for(edge0, tiny_model):
+    model = tiny_model("llama")
+    checkpoint = model.parent / "checkpoint"
+    done = edge0("inspect", model, "--draft-model", checkpoint, "--cache-dir", "cache")
+    assert "Converting" in done.stderr
+    assert re.search(r"drafts +model", done.stdout)
+
+
+def test_models_that_embed_or_rerank_are_timed_and_refuse_a_turn(edge0, tiny_model):
+    with serve(*map(tiny_model, ("bert", "bert_reranker", "llama"))) as server:
+
+        def command(*arguments):
+            return edge0(*arguments, "--server", server.address)
+
+        assert "embed, in vectors of 64" in command("status").stdout
+        small = "bench", "--runs", 1, "--prompt-tokens", 16, "--max-tokens", 2
+        for model, row in (("bert", "Embed"), ("bert_reranker", "Rerank"), ("", "Decode")):
+            assert re.search(rf"{row} +[\d.]+ tokens/s", command(*small, "--model", model).stdout)
+        refused = command("run", "Hi", "--model", "bert")
+        assert refused.returncode == 1
+        assert "it can embed (see --model)" in refused.stderr
