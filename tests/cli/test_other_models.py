@@ -9,12 +9,19 @@ from tests.support.serving import serve
 
 def test_a_template_file_serves_a_model_that_has_none(edge0, tmp_path):
     model = scripted_model(tmp_path / "base.gguf", ["Hi"], template="")
-    saved = "\ufeff{% for m in messages %}Q: {{ m.content }}{% endfor %}\r\nA:\r\n"
+    saved = "\ufeff{% for m in messages %}Q: {{ m.content }}\r\n{% endfor %}A:\r\n"
     (tmp_path / "template").write_text(saved, newline="")
-    assert "--chat-template" in edge0("run", "Why?", "--model", model).stderr
+    assert "no chat template" in edge0("run", "Why?", "--model", model).stderr
     done = edge0("run", "Why?", "--model", model, "--chat-template", "template", "--json")
     result = json.loads(done.stdout)
     assert (result["text"], result["input_tokens"]) == ("Hi", len("Q: Why?\nA:"))
+
+
+def test_a_raw_prompt_gets_no_template(edge0, server):
+    result = json.loads(edge0("run", "Once", "--raw", "--json", "--server", server).stdout)
+    assert result["input_tokens"] == len("Once")
+    assert result["text"].startswith("<think>Hmm")
+    assert "--raw" in edge0("run", "Once", "--raw", "--system", "Be brief.").stderr
 
 
 def test_a_draft_model_is_converted_like_any_other_and_planned_for(edge0, tiny_model):

@@ -1,9 +1,10 @@
 """Streaming one answer: its text to stdout, and all else to stderr."""
 
 import sys
+from collections.abc import Callable
 
 from edge0.cli.terminal import bar, erase_line, is_terminal, note, plain
-from edge0_client import Chat, ParseError
+from edge0_client import ParseError, Turn
 from edge0_client import edge0_pb2 as pb
 
 _CUT_SHORT = {
@@ -12,12 +13,12 @@ _CUT_SHORT = {
 }
 
 
-def print_answer(chat: Chat, prompt: str) -> None:
+def print_answer(stream: Callable[..., Turn], prompt: str) -> None:
     """Ctrl-C stops the turn, and goes on to the caller."""
     screen = _Screen()
     on_progress = screen.progress if is_terminal(sys.stderr) else None
     try:
-        with chat.stream(prompt, on_progress=on_progress) as turn:
+        with stream(prompt, on_progress=on_progress) as turn:
             for event in turn:
                 screen.output(event)
     finally:

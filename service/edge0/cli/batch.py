@@ -75,7 +75,7 @@ class Batch:
         chat = self.client.chat(
             system, model=self.model, messages=request.messages, **self.settings
         )
-        return run_turn(chat, joined(self.preface, request.prompt) or None, request.settings)
+        return run_turn(chat.stream, joined(self.preface, request.prompt) or None, request.settings)
 
 
 def _show_progress(done: int, total: int) -> None:

@@ -71,7 +71,7 @@ def _respond(conversation: "Chat", line: str) -> None:
         case _ if _COMMAND.match(line):
             complain(f"{line[:40]!r} is no command; to send it, put a space first. {_HELP}")
         case _:
-            print_answer(conversation, line)
+            print_answer(conversation.stream, line)
 
 
 def _typed_lines() -> Iterator[str]:

@@ -23,8 +23,9 @@ def inspect(
     """Show a model's files and the memory that it would take."""
     from edge0.engine import Runtime
 
-    with Runtime(load.runtime_options()) as runtime:
-        path = local_models(model, load)
+    options = load.runtime_options()
+    path = local_models(model, load)
+    with Runtime(options) as runtime:
         files = runtime.inspect_assets(path, verify)
         plan = runtime.resolve_load_configuration(path)
         budget = runtime.configuration.memory_budget_bytes

@@ -1,10 +1,11 @@
 """A whole turn, for a program to read: its result, also where that is a failure."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from edge0.cli.answer import check_complete
 from edge0.cli.json_output import as_json, as_object
-from edge0_client import Chat, Edge0Error, TurnOptions
+from edge0_client import Edge0Error, Turn, TurnOptions
 from edge0_client import edge0_pb2 as pb
 from edge0_client.errors import from_message
 
@@ -31,9 +32,11 @@ class Outcome:
         return as_json(self.result, **extra)
 
 
-def run_turn(chat: Chat, prompt: str | None, settings: TurnOptions | None = None) -> Outcome:
+def run_turn(
+    stream: Callable[..., Turn], prompt: str | None, settings: TurnOptions | None = None
+) -> Outcome:
     try:
-        with chat.stream(prompt, **settings or {}) as turn:
+        with stream(prompt, **settings or {}) as turn:
             logprobs = [event.logprob for event in turn if event.HasField("logprob")]
         check_complete(turn.result)
     except Edge0Error as error:

@@ -1,6 +1,8 @@
 """`edge0 run`"""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,7 +17,7 @@ from edge0.cli.reading import read_lines
 from edge0.errors import InvalidArgumentError
 
 if TYPE_CHECKING:
-    from edge0_client import Chat
+    from edge0_client import Turn
 
 _BATCH_PARALLEL = 4  # each turn at once takes a session's memory
 
@@ -29,6 +31,9 @@ def run(
     connection: Connection,
     model: ServedModel = None,
     json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    raw: Annotated[
+        bool, typer.Option("--raw", help="Go on from the prompt, with no chat template.")
+    ] = False,
     batch: Annotated[
         Path | None,
         typer.Option(
@@ -47,6 +52,8 @@ def run(
     """Stream one answer, or answer a batch."""
     system, settings = instructions.text(), answer.settings()
     settings["logprobs"], settings["top_logprobs"] = logprobs or None, top_logprobs
+    if raw and (batch or system is not None):
+        raise InvalidArgumentError("--raw takes one prompt; leave out --batch and --system")
     if batch:
         from edge0.cli.batch import Batch
 
@@ -63,13 +70,16 @@ def run(
 
     show = _print_result if json or logprobs or top_logprobs else print_answer
     with connection.open_model(model, load) as (client, name):
-        show(client.chat(system, model=name, **settings), text)
+        if raw:
+            show(partial(client.stream, model=name, **settings), text)
+        else:
+            show(client.chat(system, model=name, **settings).stream, text)
 
 
-def _print_result(chat: "Chat", prompt: str) -> None:
+def _print_result(stream: Callable[..., "Turn"], prompt: str) -> None:
     from edge0.cli.outcome import run_turn
 
-    outcome = run_turn(chat, prompt)
+    outcome = run_turn(stream, prompt)
     print(outcome.as_json())
     if outcome.error:
         raise outcome.error
