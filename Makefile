@@ -21,7 +21,7 @@ lint: install
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	MYPYPATH=service $(BIN)/stubtest edge0.native._core
+	$(BIN)/python -m tests.check_stubs
 	$(BIN)/lint-imports
 	git ls-files '*.cpp' '*.h' | xargs $(BIN)/clang-format --dry-run --Werror
 
