@@ -50,6 +50,20 @@ def test_heads_of_a_real_size_match_past_one_span_of_the_cache(tiny_model, stock
     assert_close(found, engine.logits(path, TOKENS, context=300))
 
 
+@pytest.mark.parametrize("chunk", [1, 40])
+@pytest.mark.parametrize(
+    ("family", "sizes"),
+    [
+        ("phi3", {"hidden_size": 384}),
+        ("gemma4", {"head_dim": 256, "global_head_dim": 512}),
+        ("glm4_moe_lite", {"kv_lora_rank": 512, "qk_rope_head_dim": 64}),
+    ],
+)
+def test_heads_of_96_512_and_576_match(tiny_model, stock, family, sizes, chunk):
+    path = tiny_model(family, **sizes, **untippable(family))
+    assert_close(engine.logits(path, SHORT, chunk, **stock), engine.logits(path, SHORT))
+
+
 @pytest.mark.parametrize("chunk", [1, 5, 80])
 @pytest.mark.parametrize("quantize", ["F16", "Q8_0", "Q4_0", "Q4_K_M"])
 @pytest.mark.parametrize(("family", "slots"), [("llama", 0), ("granitemoe", 0), ("granitemoe", 2)])

@@ -42,6 +42,7 @@ def assert_differs(path, family, changes=None):
         ("lfm2moe", "expert_weights_norm", False),
         ("granitehybrid", "rope.scaling.finetuned", True),
         ("glm4_moe_lite", "expert_weights_scale", 1.0),
+        ("glm4_moe_lite", "rope.scaling.yarn_log_multiplier", 0.0),
         ("bailing_hybrid", "expert_group_used_count", 4),
         ("bailing_hybrid", "kda.gate_lower_bound", -4.0),
         ("bailing_hybrid", "swiglu_clamp_exp", [0.0] * 4),

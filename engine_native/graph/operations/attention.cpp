@@ -7,8 +7,9 @@ namespace edge0 {
 
 namespace {
 
-void require_latent(const op::Attention& attention) {
+void require_sizes(const op::Attention& attention) {
   const int latent = attention.latent_size;
+  if (latent == 0) return require_head_size(attention.head_size);
   require(latent % kernels::kLatentMultiple == 0, Category::kIncompatible, "a latent size of ",
           latent, " is not a multiple of ", kernels::kLatentMultiple);
   require_head_size(latent);
@@ -45,7 +46,7 @@ Value Graph::rotation(op::Rotation rotation) {
 Value Graph::attention(Value queries, Value keys, std::optional<Value> values,
                        std::optional<Value> rotation, op::Attention attention) {
   const int size = attention.head_size, query_size = attention.gated ? 2 * size : size;
-  attention.latent_size ? require_latent(attention) : require_head_size(size);
+  require_sizes(attention);
   require(values.has_value() == (attention.latent_size == 0) && attention.sharpening_period > 0,
           Category::kInvalidArgument,
           "attention needs values unless it is latent, and a positive period");

@@ -10,7 +10,6 @@ from edge0.architectures.weights import Weights
 class Rotary:
     """The rotation that a file describes. Families differ in what a missing key means."""
 
-    default_base = 10000.0
     # Whether YaRN's ramp begins and ends at whole pairs.
     whole_ramp = True
 
@@ -20,7 +19,7 @@ class Rotary:
         self.width = settings.count("rope.dimension_count", head_size)
         if self.width > head_size:
             raise settings.invalid("rope.dimension_count", "a rotary width within a head")
-        self.base = settings.real("rope.freq_base", self.default_base)
+        self.base = settings.real("rope.freq_base", 10000.0)
         self.magnitude = settings.real("rope.scaling.attn_factor", 1.0)
         self.factor = settings.real("rope.scaling.factor", settings.real("rope.scale_linear", 1.0))
         self.scaling = settings.get("rope.scaling.type", "linear")

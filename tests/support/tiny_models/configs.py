@@ -240,7 +240,12 @@ CONFIGS = {
     ),
     "granitehybrid": _config("granitemoehybrid", "GraniteMoeHybrid", _GRANITE4),
     "granitehybrid_moe": _config(
-        "granitemoehybrid", "GraniteMoeHybrid", _GRANITE4, _EXPERTS, intermediate_size=32
+        "granitemoehybrid",
+        "GraniteMoeHybrid",
+        _GRANITE4,
+        _EXPERTS,
+        intermediate_size=32,
+        mamba_n_groups=2,
     ),
     # Like granite-4.0-micro, which has neither Mamba-2 nor experts.
     "granite4": _config(
@@ -263,6 +268,7 @@ CONFIGS = {
         n_group=1,
         topk_group=1,
         scoring_func="sigmoid",
+        rope_scaling=_YARN | {"mscale": 0.7, "mscale_all_dim": 0.7},
     ),
     "bailing_hybrid": _config(
         "bailing_hybrid",
