@@ -10,11 +10,15 @@ from pathlib import Path
 import psutil
 
 from benchmarks import plot, results
+from benchmarks.families import FAMILIES
 from benchmarks.models import Synthetic
 from benchmarks.race import Options, race
-from benchmarks.rows import TABLES, Row, rows_for
+from benchmarks.rows import TABLES as USUAL_TABLES
+from benchmarks.rows import Row, rows_for
 
 Tables = Mapping[str, Sequence[Row]]
+
+TABLES: Tables = {**USUAL_TABLES, "families": FAMILIES}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -39,6 +43,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--baseline", type=Path, help="the edge0 command of another build, to race as well")
     add("--json", type=Path, default=Path("build/benchmarks.json"), help="rows are added to it")
     add("--plot", type=Path, help="draw the sweep table into this SVG file")
+    add("--plot-threads", type=Path, help="draw the threads table into this SVG file")
     add("--prepare", action="store_true", help="only download and convert the rows' models")
     add("--report", action="store_true", help="only print, and plot, what is saved")
     return parser
@@ -104,7 +109,9 @@ def main() -> int:
         ]:
             print(f"### {table.capitalize()}\n\n{results.table(titled)}\n")
     if arguments.plot:
-        plot.draw(results.load(arguments.json), arguments.plot)
+        plot.by_memory(results.load(arguments.json), arguments.plot)
+    if arguments.plot_threads:
+        plot.by_threads(results.load(arguments.json), arguments.plot_threads)
     return 0 if chosen.keys() <= found.keys() else 1
 
 

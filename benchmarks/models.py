@@ -13,6 +13,8 @@ from edge0 import assets
 GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 SMOL_135M = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SMOL_360M = "HuggingFaceTB/SmolLM2-360M-Instruct"
+SMOL_1_7B = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+MINI_LM = "sentence-transformers/all-MiniLM-L6-v2"
 SMOL_3B = "HuggingFaceTB/SmolLM3-3B"
 
 

@@ -1,15 +1,18 @@
 """Every row of the benchmark. Rows with the same setup share their servers."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks import accuracy, jobs, overhead, service, texts, workloads
+from benchmarks import accuracy, embeddings, jobs, overhead, service, texts, workloads
 from benchmarks.figures import MIB, Figures
 from benchmarks.models import (
     GRANITE,
+    MINI_LM,
+    SMOL_1_7B,
     SMOL_3B,
     SMOL_135M,
     SMOL_360M,
@@ -50,6 +53,7 @@ _135M = Setup(Pulled(SMOL_135M, "Q8_0"), context=8192)
 _360M = Setup(Pulled(SMOL_360M, "Q4_K_M"))
 _F16 = Setup(Pulled(SMOL_135M, "F16"))
 _IQ = Setup(Requantized(_GRANITE_Q8, "IQ4_XS"))
+_DEEP = replace(_Q4, context=16384)
 _SINGLE = replace(_135M, threads=1)
 _QUOTA = replace(_Q4, cpus=1)
 _EIGHT = replace(_Q4, context=512, parallel=8, peer_settings=_with_flash("-kvu", "-no-kvu"))
@@ -69,6 +73,21 @@ _DRAFTS = replace(
         "--spec-type ngram-simple",
         "--spec-type ngram-simple --spec-ngram-simple-size-n 3 --spec-ngram-simple-size-m 16",
         "--spec-type ngram-mod",
+    ),
+)
+_DRAFTED = Setup(
+    Pulled(SMOL_1_7B, "Q4_K_M"),
+    context=1024,
+    draft_model=Pulled(SMOL_135M, "Q8_0"),
+    peer_settings=tuple(f"--spec-type draft-simple --spec-draft-n-max {most}" for most in (3, 8)),
+)
+# The peer packs as many texts into a pass as it has places.
+_EMBEDDER = Setup(
+    Pulled(MINI_LM, "F16"),
+    context=256,
+    embeds=True,
+    peer_settings=_with_flash(
+        *(f"--embeddings -np {places} -c {256 * places}" for places in (1, 4, 16))
     ),
 )
 _BUDGET = replace(_Q8, context=1024, our_settings="--memory-budget 600MiB")
@@ -119,6 +138,11 @@ UNTUNED = (
     Row("prompt-20", "granite Q4_K_M, 20 tokens", _Q4, partial(prefill, tokens=20), 5),
     Row("prompt-8000", "SmolLM2-135M Q8_0, 8,000 tokens", _135M, partial(prefill, tokens=8000), 1,
         depth=None),
+    Row("depth-16000", "granite Q4_K_M, after 16,000 tokens", _DEEP,
+        partial(workloads.decode_at_depth, depth=16000), depth=16000),
+    *(Row(f"rows-{turns}", f"granite Q4_K_M, {turns} turns at once",
+          replace(_EIGHT, parallel=turns), partial(workloads.at_once, tokens=48), 2)
+      for turns in (2, 3, 5, 15)),
     Row("single-decode", "SmolLM2-135M Q8_0, one thread", _SINGLE, partial(decode, tokens=64)),
     Row("single-prefill", "SmolLM2-135M Q8_0, one thread, 256 tokens", _SINGLE,
         partial(prefill, tokens=256), 2),
@@ -165,7 +189,27 @@ DRAFTS = (
         partial(workloads.with_drafts, prompt=texts.JSON_EDIT), 2, fresh=True),
     Row("prose", "granite Q4_K_M, free prose", _Q4,
         partial(workloads.with_drafts, prompt=texts.essay()), alone=True),
+    Row("long-keys", "granite Q4_K_M, a JSON answer with long keys and short values", _Q4,
+        partial(workloads.with_drafts, prompt=texts.REPORT, json_schema=texts.REPORT_SCHEMA),
+        alone=True),
+    Row("model-prose", "SmolLM2-1.7B Q4_K_M with the 135M drafting, prose", _DRAFTED,
+        partial(workloads.with_drafts, prompt=texts.essay(), tokens=128)),
+    Row("model-code", "The same, code", _DRAFTED,
+        partial(workloads.with_drafts, prompt=texts.CODE, tokens=128)),
+    Row("model-sampled", "The same, prose with top-k and top-p", _DRAFTED,
+        partial(workloads.with_drafts, prompt=texts.essay(), tokens=128, **_USUAL)),
     Row("constraint", "granite Q4_K_M, a JSON schema", _Q4, service.constrained, alone=True),
+)
+SEARCH = (
+    Row("embed-one", "all-MiniLM-L6-v2 F16, one short text", _EMBEDDER, embeddings.one_short),
+    Row("embed-many", "all-MiniLM-L6-v2 F16, 1,000 texts of mixed length", _EMBEDDER,
+        partial(embeddings.mixed, count=1000)),
+    Row("labels", "granite Q4_K_M, ten labels after 1,000 tokens", _Q4, service.labels, alone=True),
+)
+THREADS = tuple(
+    Row(f"threads-{count}", f"granite's shape (synthetic), threads: {count}",
+        Setup(Synthetic("granite-1b"), threads=count, context=1024), workloads.both_phases)
+    for count in (1, 2, 4, 6, 8, 12, 16, 24, 32, 48, 64) if count <= (os.cpu_count() or 1)
 )
 ACCURACY = tuple(
     Row(f"accuracy-{name}", title, setup, accuracy.logprob_error, 1)
@@ -187,6 +231,8 @@ TABLES = {
     "memory": MEMORY,
     "sweep": SWEEP,
     "drafts": DRAFTS,
+    "search": SEARCH,
+    "threads": THREADS,
     "accuracy": ACCURACY,
 }
 

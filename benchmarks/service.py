@@ -134,3 +134,16 @@ def constrained(server: Ours) -> Figures:
         "constrained decode, tokens/s": rate,
         "cost, %": (1 - rate / server.ask(free).decode_rate) * 100,
     }
+
+
+def labels(server: Ours) -> Figures:
+    request = Request(server.prompt_of(1000), 1)
+    alone = server.ask(request).first_token_seconds
+    turn = server.message(request)
+    question = pb.ScoreRequest(
+        input=turn.input, continuations=texts.LABELS, overrides=turn.overrides
+    )
+    start = time.perf_counter()
+    server.stub.Score(question)
+    seconds = time.perf_counter() - start
+    return {"scores, ms": seconds * 1e3, "over the prompt alone, %": (seconds / alone - 1) * 100}

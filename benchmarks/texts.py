@@ -28,6 +28,8 @@ def summary(characters: int) -> str:
     return f"Explain: {DOCUMENT[:characters]}"
 
 
+CODE = "Write a Python class for a binary search tree, with insert, search and delete methods."
+
 RENAME = '''Rename this function to `bill`. Give only the whole function.
 
 ```python
@@ -78,6 +80,27 @@ CITIES_SCHEMA = json.dumps(
             "required": ["name", "country", "population"],
             "additionalProperties": False,
         },
+    }
+)
+
+LABELS = ("power", "network", "disk full", "overheating", "bad memory", "kernel panic", "firmware")
+LABELS += ("a flaky test", "timeout", "none of these")
+
+REPORT = "A board failed its nightly test after the fan stopped. Report it as JSON."
+_REPORT_FIELDS = {
+    "device_under_test_responded_to_ping": "boolean",
+    "number_of_consecutive_failed_attempts": "integer",
+    "requires_physical_inspection_by_technician": "boolean",
+    "estimated_minutes_until_service_is_restored": "integer",
+    "highest_temperature_observed_in_celsius": "integer",
+    "should_remove_board_from_scheduling_pool": "boolean",
+}
+REPORT_SCHEMA = json.dumps(
+    {
+        "type": "object",
+        "properties": {name: {"type": kind} for name, kind in _REPORT_FIELDS.items()},
+        "required": list(_REPORT_FIELDS),
+        "additionalProperties": False,
     }
 )
 

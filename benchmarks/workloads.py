@@ -25,6 +25,10 @@ def prefill(server: Server, tokens: int) -> Figures:
     return {PREFILL: server.ask(Request(server.prompt_of(tokens), 1)).prefill_rate}
 
 
+def both_phases(server: Server) -> Figures:
+    return decode(server) | prefill(server, 512)
+
+
 def start_up(server: Server) -> Figures:
     return {"command to first token, ms": server.start_up_seconds * 1e3}
 
@@ -62,8 +66,8 @@ def at_once(server: Server, tokens: int = 96, **sampling: Any) -> Figures:
     }
 
 
-def with_drafts(server: Server, prompt: str) -> Figures:
-    request = Request([prompt], 192, drafts=True, may_end=True)
+def with_drafts(server: Server, prompt: str, tokens: int = 192, **sampling: Any) -> Figures:
+    request = Request([prompt], tokens, sampling, drafts=True, may_end=True)
     rate = server.ask(request).decode_rate
     found = {"decode with drafts, tokens/s": rate}
     if isinstance(server, Ours):

@@ -14,7 +14,7 @@ from signal import SIGCONT, SIGSTOP
 from typing import Any, Self
 
 from benchmarks import machine, texts
-from benchmarks.models import Model
+from benchmarks.models import Model, Pulled
 
 HOST = "127.0.0.1"
 FLASH_ON_AND_OFF = ("-fa on", "-fa off")
@@ -30,6 +30,8 @@ class Setup:
     parallel: int = 1
     memory: int | None = None  # bytes really available
     cpus: int | None = None  # a quota, in cores
+    embeds: bool = False  # the model does, and writes no text
+    draft_model: Pulled | None = None
     our_settings: str = ""
     peer_settings: tuple[str, ...] = FLASH_ON_AND_OFF  # alternatives; the best one counts
 
@@ -74,6 +76,8 @@ class Reply:
 class Server(ABC):
     """A server's process. It is frozen outside `awake`, so that it cannot slow its rival."""
 
+    DRAFT_OPTION: str
+
     def __init__(self, setup: Setup, file: Path, process: subprocess.Popen[bytes], port: int):
         self.setup = setup
         self.file = file
@@ -91,7 +95,10 @@ class Server(ABC):
         with ExitStack() as stack:
             prefix = stack.enter_context(machine.confinement(setup.memory, setup.cpus))
             log = stack.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
-            command = [*prefix, *command, *map(str, cls._arguments(setup, file, port)), *settings]
+            arguments = cls._arguments(setup, file, port)
+            if setup.draft_model:
+                arguments += [cls.DRAFT_OPTION, stack.enter_context(setup.draft_model.file())]
+            command = [*prefix, *command, *map(str, arguments), *settings]
             start = time.perf_counter()
             process = stack.enter_context(subprocess.Popen(command, stdout=log, stderr=log))
             stack.callback(process.kill)
@@ -101,7 +108,11 @@ class Server(ABC):
                     log.seek(0)
                     raise ChildProcessError(f"exit {process.returncode}: {log.read()[-600:]}")
                 time.sleep(0.005)
-            server.start_up_seconds = server.ask(Request([texts.essay()], 4)).arrivals[0] - start
+            if setup.embeds:
+                server.embed([texts.essay()])
+            else:
+                first_token = server.ask(Request([texts.essay()], 4)).arrivals[0]
+                server.start_up_seconds = first_token - start
             process.send_signal(SIGSTOP)
             yield server
 
@@ -134,6 +145,9 @@ class Server(ABC):
     @abstractmethod
     def logprobs(self, tokens: Sequence[int], last: int, top: int) -> list[dict[int, float]]:
         """The likeliest tokens after each of the `last` tokens, which are decoded one by one."""
+
+    @abstractmethod
+    def embed(self, passages: Sequence[str]) -> list[Sequence[float]]: ...
 
     @abstractmethod
     def close(self) -> None: ...

@@ -1,8 +1,10 @@
 """llama-server, through its lightest endpoint."""
 
+import base64
 import http.client
 import json
 import time
+from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -14,6 +16,8 @@ _NAMES = {"repetition_penalty": "repeat_penalty"}
 
 
 class Peer(Server):
+    DRAFT_OPTION = "--model-draft"
+
     def logprobs(self, tokens: Sequence[int], last: int, top: int) -> list[dict[int, float]]:
         def after(end: int) -> dict[int, float]:
             body = {"prompt": tokens[:end], "n_predict": 1, "n_probs": top, "temperature": -1}
@@ -21,6 +25,10 @@ class Peer(Server):
             return {entry["id"]: entry["logprob"] for entry in position["top_logprobs"]}
 
         return [after(end) for end in range(len(tokens) - last + 1, len(tokens) + 1)]
+
+    def embed(self, passages: Sequence[str]) -> list[Sequence[float]]:
+        answer = self._call("/v1/embeddings", {"input": passages, "encoding_format": "base64"})
+        return [array("f", base64.b64decode(each["embedding"])) for each in answer["data"]]
 
     def close(self) -> None:
         """No connection is kept."""

@@ -20,6 +20,8 @@ EDGE0 = (sys.executable, "-c", "from edge0.cli import main; main()")
 
 
 class Ours(Server):
+    DRAFT_OPTION = "--draft-model"
+
     @property
     def address(self) -> str:
         return f"{HOST}:{self.port}"
@@ -71,6 +73,9 @@ class Ours(Server):
                 model.step([(state, tokens[state.position : end], 1, None)])
                 found.append(dict(native.logprobs(model.logits(0), 0, top)[1]))
         return found
+
+    def embed(self, passages: Sequence[str]) -> list[Sequence[float]]:
+        return [each.values for each in self.stub.Embed(pb.EmbedRequest(texts=passages)).embeddings]
 
     def close(self) -> None:
         self.channel.close()
