@@ -134,7 +134,8 @@ Step Model::prepare(const std::vector<Input>& inputs, const std::vector<Draw>& d
     check(input, step);
     const int rows = input.tokens.size();
     step.segments.push_back({input.sequence, input.sequence->position(), step.rows(), rows,
-                             input.outputs, input.cancel, input.second_from});
+                             input.outputs, input.cancel, input.second_from,
+                             input.sequence->adapter()});
     step.tokens.insert(step.tokens.end(), input.tokens.begin(), input.tokens.end());
     step.outputs += input.outputs;
   }

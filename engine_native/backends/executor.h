@@ -20,6 +20,7 @@ struct Segment {
   int outputs;               // how many of the last tokens get logits
   const CancelFlag* cancel;  // may be null
   int second_from = 0;       // where the second text of a pair begins; 0: there is none
+  int adapter = 0;           // its sequence's
 
   int type_at(int own_position) const { return second_from > 0 && own_position >= second_from; }
 };

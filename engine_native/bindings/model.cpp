@@ -202,10 +202,11 @@ void bind_model(py::module_& module) {
       .def_property_readonly("steps_ahead", &Model::steps_ahead)
       .def(
           "create_sequence",
-          [](const Model& self, std::vector<int32_t> tokens, const std::vector<PageRef>& pages) {
-            return std::make_shared<Sequence>(self.pages(), std::move(tokens), pages);
+          [](const Model& self, std::vector<int32_t> tokens, const std::vector<PageRef>& pages,
+             int adapter) {
+            return std::make_shared<Sequence>(self.pages(), std::move(tokens), pages, adapter);
           },
-          "tokens"_a = py::tuple(), "pages"_a = py::tuple())
+          "tokens"_a = py::tuple(), "pages"_a = py::tuple(), "adapter"_a = 0)
       .def(
           "create_page", [](const Model& self, int kind) { return self.pages()->create(kind); },
           "kind"_a)

@@ -53,6 +53,7 @@ void bind_state(py::module_& module) {
       .def_readonly("end", &Sequence::Need::end);
   py::class_<Sequence, SequenceRef>(module, "Sequence")
       .def_property_readonly("position", &Sequence::position)
+      .def_property_readonly("adapter", &Sequence::adapter)
       .def("token_bytes", token_bytes)
       .def(
           "shared_prefix",

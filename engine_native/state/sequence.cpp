@@ -16,8 +16,9 @@ Sequence::Sequence(std::shared_ptr<const PageSource> source)
     : source_(std::move(source)), pages_(source_->layout.kinds.size()) {}
 
 Sequence::Sequence(std::shared_ptr<const PageSource> source, std::vector<int32_t> tokens,
-                   const std::vector<PageRef>& pages)
+                   const std::vector<PageRef>& pages, int adapter)
     : Sequence(std::move(source)) {
+  adapter_ = adapter;
   tokens_ = std::move(tokens);
   step_start_ = position();
   const std::vector<Need> wanted = needs(source_->layout, position());

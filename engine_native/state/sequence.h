@@ -33,12 +33,14 @@ class Sequence : public std::enable_shared_from_this<Sequence> {
   explicit Sequence(std::shared_ptr<const PageSource> source);
   // From pages that were computed earlier, in the order of `needs(tokens.size())`.
   Sequence(std::shared_ptr<const PageSource> source, std::vector<int32_t> tokens,
-           const std::vector<PageRef>& pages);
+           const std::vector<PageRef>& pages, int adapter = 0);
 
   static std::vector<Need> needs(const StateLayout& layout, int position);
 
   const PageSource& source() const { return *source_; }
   const std::vector<int32_t>& tokens() const { return tokens_; }
+  // Which of its graph's adapters it is computed with, counted from 1; 0: none.
+  int adapter() const { return adapter_; }
   int position() const { return tokens_.size(); }
   // Null if the sequence does not hold it.
   const PageRef& page(int kind, int index) const;
@@ -67,6 +69,7 @@ class Sequence : public std::enable_shared_from_this<Sequence> {
   std::vector<int32_t> tokens_;
   std::vector<std::map<int, PageRef>> pages_;  // by kind, then by index
   std::vector<int> checkpoints_;               // ascending
+  int adapter_ = 0;
   int lasting_ = 0;
   int step_start_ = 0;
 };

@@ -77,6 +77,9 @@ class Sequence(Bound):
     @property
     def position(self) -> int:
         """The number of committed tokens."""
+    @property
+    def adapter(self) -> int:
+        """Which of its graph's adapters it is computed with, counted from 1; 0: none."""
     def token_bytes(self) -> bytes:
         """As int32."""
     def shared_prefix(self, tokens: Buffer) -> int: ...
@@ -134,7 +137,7 @@ class Model(Bound):
     def steps_ahead(self) -> int:
         """Steps that a GPU had begun before they were asked for."""
     def create_sequence(
-        self, tokens: abc.Sequence[int] = (), pages: abc.Sequence[Page] = ()
+        self, tokens: abc.Sequence[int] = (), pages: abc.Sequence[Page] = (), adapter: int = 0
     ) -> Sequence:
         """An empty one, or one from earlier pages in the order of `needs(len(tokens))`."""
     def create_page(self, kind: int) -> Page: ...
