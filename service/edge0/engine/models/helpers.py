@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from edge0.architectures import build_graph, pooling_of, trained_context
+from edge0.architectures import build_graph, build_predictor, pooling_of, trained_context
 from edge0.assets import ModelAssets, open_assets
 from edge0.engine.models.planning import HELPER_CONTEXT, HELPER_ROWS, HelperPlan, Plan, Room
 from edge0.errors import IncompatibleError, UnsupportedError
@@ -55,7 +55,10 @@ def add_where_they_pay(
 
 
 def _prediction_layer(assets: ModelAssets, plan: Plan) -> HelperPlan | None:
-    return None
+    if not plan.uses_own_kernels:
+        return None
+    graph = build_predictor(assets.metadata, assets.tensors, plan.graph)
+    return HelperPlan("layers", graph, HELPER_CONTEXT) if graph else None
 
 
 def _small_model(assets: ModelAssets, path: Path) -> HelperPlan | None:
