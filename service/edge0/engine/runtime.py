@@ -58,16 +58,11 @@ class Runtime:
         self._options = options or RuntimeOptions()
         self.configuration = resolve_runtime(self._options)
         self._instance = Instance(secrets.token_hex(8), datetime.now(UTC), __version__)
-        draft_model = self._options.draft_model
-        additions = Additions(
-            locate(os.fspath(draft_model), self._options.cache_dir) if draft_model else None,
-            self._options.chat_template,
-        )
         if not _process_slot.acquire(blocking=False):
             raise ConflictError("this process has a runtime open already; finish that one first")
         with ExitStack() as held:
             held.callback(_process_slot.release)
-            self._store = Store(self.configuration, additions)
+            self._store = Store(self.configuration)
             held.callback(self._store.end)
             self._held = held.pop_all()
         self._dispatcher = Dispatcher(self._store)
@@ -117,7 +112,7 @@ class Runtime:
         Reads no weights.
         """
         wanted = self._resolve(overrides)
-        return self._store.foresee(self._locate(source), wanted, without)
+        return self._store.foresee(self._locate(source), wanted, self._additions(), without)
 
     def load_model(
         self,
@@ -144,7 +139,9 @@ class Runtime:
             return []
         wanted = self._resolve(overrides)
         paths = {name: self._locate(source) for name, source in sources.items()}
-        loaded = self._store.load(paths, wanted, wait, cancel_token or CancelToken())
+        loaded = self._store.load(
+            paths, wanted, self._additions(), wait, cancel_token or CancelToken()
+        )
         return [Model(self._store, self._dispatcher, each) for each in loaded]
 
     def inspect_assets(
@@ -168,6 +165,13 @@ class Runtime:
     def _resolve(self, overrides: LoadOverrides | LoadConfiguration | None) -> LoadConfiguration:
         defaults, devices = self._options.load_defaults, self.configuration.devices
         return resolve_load(overrides or LoadOverrides(), defaults, devices)
+
+    def _additions(self) -> Additions:
+        options = self._options
+        return Additions(
+            self._locate(options.draft_model) if options.draft_model else None,
+            options.chat_template,
+        )
 
     def _locate(self, source: ModelSource) -> Path:
         self._store.gate.check_open()

@@ -111,6 +111,9 @@ def _read(
             prefill_chunk=1,
             pools=bool(pooling),
         )
+    context = wanted.context
+    if pooling and context and wanted.sources["context"] is ConfigurationSource.APPLICATION:
+        context = min(context, longest.context)  # a server's default is meant for its chat model
     if not pooling:
         longest = replace(longest, helper=required_helper(assets, longest, additions.draft_model))
     return Blueprint(
@@ -120,7 +123,7 @@ def _read(
         abilities=_abilities(pooling),
         text=text,
         fingerprint=_fingerprint(assets.metadata, assets.tensors),
-        wish=Wish(longest, wanted.context, wanted.prefill_chunk),
+        wish=Wish(longest, context, wanted.prefill_chunk),
         plan=longest,
         optional_helper=None if pooling else optional_helper(assets, longest),
         wanted=wanted,

@@ -88,7 +88,7 @@ class LoadedModel:
                 self.helper = Helper(self.plan, self.core, ledger, shed, cancel)
                 held.callback(self.helper.core.close)
             self._warm_up(cancel)
-            self.identity = self._identity(cancel) if self.plan.runtime.state_dir else b""
+            self.identities = self._identities(cancel) if self.plan.runtime.state_dir else []
             self.close = held.pop_all().close
 
     def require(self, ability: Ability) -> None:
@@ -142,7 +142,7 @@ class LoadedModel:
         finally:
             self.core.discard(sequence)
 
-    def _identity(self, cancel: native.CancelFlag) -> bytes:
+    def _identities(self, cancel: native.CancelFlag) -> list[bytes]:
         """Differs wherever state might: with the files, the build, and what they compute here."""
         count = min(_PROBE_TOKENS, self.plan.context)
         probe = [token % self.plan.graph.vocabulary for token in range(count)]
@@ -155,7 +155,8 @@ class LoadedModel:
         ):
             digest.update(code.read_bytes())
         digest.update(self._first_logits(probe, cancel))
-        return digest.digest()
+        plain = digest.digest()
+        return [plain]
 
     def describe(self) -> ModelDescription:
         writes = Ability.GENERATE in self.abilities

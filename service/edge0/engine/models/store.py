@@ -38,9 +38,8 @@ log = logging.getLogger("edge0")
 class Store:
     """Its tables are used only inside `locked()`."""
 
-    def __init__(self, runtime: RuntimeConfiguration, additions: Additions) -> None:
+    def __init__(self, runtime: RuntimeConfiguration) -> None:
         self.runtime = runtime
-        self._additions = additions
         self.ledger = native.Ledger(runtime.memory_budget_bytes)
         self.gate = Gate(runtime.parallel, runtime.max_queue)
         self.models: dict[str, LoadedModel] = {}
@@ -97,11 +96,13 @@ class Store:
         mend = f"choose one of {names}" if names else "load one first"
         raise InvalidArgumentError(f"{problem}; {mend}", "model")
 
-    def foresee(self, path: Path, wanted: LoadConfiguration, without: Collection[str]) -> LoadPlan:
+    def foresee(
+        self, path: Path, wanted: LoadConfiguration, additions: Additions, without: Collection[str]
+    ) -> LoadPlan:
         """As if the models of these names were unloaded first, and any that is from `path`."""
         with self._planning:
             room = self._room(lambda model: model.path == path or model.name in without)
-            plan = self._report(draw_up([path], wanted, self.runtime, self._additions, room), room)
+            plan = self._report(draw_up([path], wanted, self.runtime, additions, room), room)
             return_freed_heap()
         return plan
 
@@ -128,6 +129,7 @@ class Store:
         self,
         paths: dict[str, Path],
         wanted: LoadConfiguration,
+        additions: Additions,
         wait: bool,
         token: CancelToken,
     ) -> list[LoadedModel]:
@@ -141,7 +143,7 @@ class Store:
             token.state = CancelState.RUNNING
             self.reclaim()
             self._check_names(paths)
-            return self._load(paths, wanted, token.flag)
+            return self._load(paths, wanted, additions, token.flag)
         finally:
             self.gate.leave(ticket)
 
@@ -152,10 +154,14 @@ class Store:
                     raise ConflictError(f"{model.name} is loaded already; unload it first", "model")
 
     def _load(
-        self, paths: dict[str, Path], wanted: LoadConfiguration, cancel: native.CancelFlag
+        self,
+        paths: dict[str, Path],
+        wanted: LoadConfiguration,
+        additions: Additions,
+        cancel: native.CancelFlag,
     ) -> list[LoadedModel]:
         room = self._room()
-        blueprints = draw_up(list(paths.values()), wanted, self.runtime, self._additions, room)
+        blueprints = draw_up(list(paths.values()), wanted, self.runtime, additions, room)
         return_freed_heap()  # what parsing the tokenizers left, before the weights come on top
         plan = self._report(blueprints, room)
         if not plan.fits:
@@ -176,7 +182,7 @@ class Store:
         self._make_room(blueprint.plan.model_bytes + blueprint.plan.pages_for(1))
         model = LoadedModel(name, path, blueprint, self.ledger, self.prefixes.shed, cancel)
         if self.saved:
-            self.saved.add_model(model.core, model.identity)
+            self.saved.add_model(model.core, model.identities)
         with self.locked():
             self.models[name] = model
             self._fit_contexts()

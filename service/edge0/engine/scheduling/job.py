@@ -56,6 +56,7 @@ class Order:
     tokens: Sequence[int]
     token: CancelToken
     reuse: bool
+    adapter: int  # as its sequence counts them
     branch_points: Sequence[int] = ()
     owner: Owner | None = None
     parent: "Job | None" = None  # it goes on from this job's state, and from no other
@@ -77,7 +78,7 @@ class Job(ABC):
         self.cancel = order.token.flag
         self.tokens = as_tokens(order.tokens)
         self.input_size = len(self.tokens)
-        self.sequence = self.core.create_sequence()
+        self.sequence = self.core.create_sequence(adapter=order.adapter)
         self.branch_points = list(order.branch_points)
         self.reuse_method: ReuseMethod | None = None  # None: it has not begun
         self.reused = self.computed = 0

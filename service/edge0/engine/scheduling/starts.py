@@ -15,12 +15,12 @@ def try_to_start(job: Job, jobs: Sequence[Job], leaders: Sequence[Job], prefixes
     idle = prefixes.sequences(job.core)
     match = Match()
     if parent := job.order.parent:
-        match = best_match([parent.sequence], job.tokens)
+        match = best_match([parent.sequence], job.tokens, job.order.adapter)
     elif job.order.reuse:
         running = [
             other.sequence for other in jobs if other.core is job.core and not other.poisoned
         ]
-        match = best_match(idle + running, job.tokens)
+        match = best_match(idle + running, job.tokens, job.order.adapter)
         if any(_follows(job, leader, match) for leader in leaders):
             return
         _note_branch(job, match.shared, match.reusable)
@@ -37,7 +37,11 @@ def try_to_start(job: Job, jobs: Sequence[Job], leaders: Sequence[Job], prefixes
 
 
 def _follows(job: Job, leader: Job, match: Match) -> bool:
-    if leader.core is not job.core or leader.order.parent:
+    if (
+        leader.core is not job.core
+        or leader.order.adapter != job.order.adapter
+        or leader.order.parent
+    ):
         return False
     shared = min(native.shared_prefix(leader.tokens, job.tokens), len(job.tokens) - 1)
     if shared <= max(match.reusable, leader.sequence.position):

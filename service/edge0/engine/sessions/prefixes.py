@@ -50,10 +50,10 @@ class Match(NamedTuple):
     shared: int = 0  # with any sequence. It is more where a checkpoint would have helped
 
 
-def best_match(sequences: Iterable[native.Sequence], tokens: Tokens) -> Match:
+def best_match(sequences: Iterable[native.Sequence], tokens: Tokens, adapter: int) -> Match:
     """The last token is always computed, for its logits. Of equal matches, a whole one wins."""
     best, best_rank, most_shared = None, (0, True), 0
-    for sequence in sequences:
+    for sequence in (each for each in sequences if each.adapter == adapter):
         shared = min(sequence.shared_prefix(tokens), len(tokens) - 1)
         most_shared = max(most_shared, shared)
         if shared >= best_rank[0]:
@@ -162,7 +162,8 @@ class Prefixes:
 
 def _is_replaced(old: Prefix, new: Prefix, tokens: memoryview) -> bool:
     """Whether the new prefix goes on from the old one's end."""
-    is_related = old.core is new.core and old.owner is new.owner
+    is_alike = old.core is new.core and old.sequence.adapter == new.sequence.adapter
+    is_related = is_alike and old.owner is new.owner
     return is_related and old.sequence.shared_prefix(tokens) == old.sequence.position
 
 

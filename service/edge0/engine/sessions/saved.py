@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import threading
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -42,7 +43,7 @@ class SavedState:
     def __init__(self, folder: PageFolder, prefixes: Prefixes) -> None:
         self._folder = folder
         self._prefixes = prefixes
-        self._identities: dict[native.Model, bytes] = {}
+        self._identities: dict[native.Model, Sequence[bytes]] = {}
         self._changed = threading.Condition()
         self._writing: list[Prefix] = []  # it may have left the prefixes meanwhile
         self._closed = False
@@ -50,8 +51,9 @@ class SavedState:
         self._reading = threading.Lock()  # so that turns with one prompt read it once
         threading.Thread(target=self._write_all, name="edge0-saver", daemon=True).start()
 
-    def add_model(self, core: native.Model, identity: bytes) -> None:
-        self._identities[core] = identity
+    def add_model(self, core: native.Model, identities: Sequence[bytes]) -> None:
+        """It has one without an adapter, and then one with each."""
+        self._identities[core] = identities
 
     def remove_model(self, core: native.Model) -> None:
         def is_written() -> bool:
@@ -83,8 +85,8 @@ class SavedState:
 
     def _try_to_write(self, prefix: Prefix) -> None:
         try:
-            if identity := self._identities.get(prefix.core):
-                self._write(prefix, identity)
+            if identities := self._identities.get(prefix.core):
+                self._write(prefix, identities[prefix.sequence.adapter])
                 self._complained = False
         except (OSError, Edge0Error) as error:
             if not self._complained:
@@ -113,14 +115,17 @@ class SavedState:
                 self._folder.write(name, page)
         self._folder.mark_used(reversed(needs))  # the start is of use without the end
 
-    def restore(self, core: native.Model, tokens: Tokens, cancel: native.CancelFlag) -> None:
+    def restore(
+        self, core: native.Model, tokens: Tokens, adapter: int, cancel: native.CancelFlag
+    ) -> None:
         """Adds to the prefixes the longest start of `tokens` that storage has and memory lacks."""
         while not self._reading.acquire(timeout=_CANCEL_POLL_SECONDS):
             if cancel.is_set():
                 return
         try:
             self._folder.refresh()
-            reading = _Reading(self._folder, self._prefixes, core, self._identities[core], tokens)
+            identity = self._identities[core][adapter]
+            reading = _Reading(self._folder, self._prefixes, core, identity, tokens, adapter)
             if sequence := reading.longest(cancel):
                 self._prefixes.add(Prefix(core, sequence, [], saved=True))
         finally:
@@ -137,13 +142,15 @@ class _Reading:
         core: native.Model,
         identity: bytes,
         tokens: Tokens,
+        adapter: int,
     ) -> None:
         self._folder = folder
         self._prefixes = prefixes
         self._core = core
         self._tokens = tokens
+        self._adapter = adapter
         self._names = PageNames(identity, tokens)
-        self._in_memory = best_match(prefixes.sequences(core), tokens)
+        self._in_memory = best_match(prefixes.sequences(core), tokens, adapter)
         self._pages: dict[str, native.Page] = {}
 
     def longest(self, cancel: native.CancelFlag) -> native.Sequence | None:
@@ -158,7 +165,7 @@ class _Reading:
                 continue
             self._folder.mark_used(reversed(needs))
             pages = [self._pages[name] for name in needs]
-            return self._core.create_sequence(self._tokens[:position], pages)
+            return self._core.create_sequence(self._tokens[:position], pages, self._adapter)
         return None
 
     def _gather(

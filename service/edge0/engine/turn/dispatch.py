@@ -173,7 +173,9 @@ class Dispatcher:
         # Jobs first: one that has just ended is on its way from there to the prefixes.
         known = self._store.scheduler.sequences(loaded.core)
         known += self._store.prefixes.sequences(loaded.core)
-        reused = best_match(known, tokens).reusable if request.configuration.reuse else 0
+        settings = request.configuration
+        adapter = 0
+        reused = best_match(known, tokens, adapter).reusable if settings.reuse else 0
         return TokenCount(len(tokens), capacity, reused, len(tokens) - reused)
 
     def progress(self, token_id: str) -> Progress:

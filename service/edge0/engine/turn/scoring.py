@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -103,6 +104,7 @@ class Scoring:
             tokens=request.prompt.tokens,
             token=self.token,
             reuse=request.configuration.reuse,
+            adapter=0,
             branch_points=request.prompt.branch_points,
         )
         self._job = ReadingJob(order, [[tokens[0] for tokens in continuations]], self._top)
@@ -113,7 +115,7 @@ class Scoring:
             raise cancelled(self.token)
         assert self._prepared
         if saved and job.order.reuse:
-            saved.restore(job.core, job.tokens, job.cancel)
+            saved.restore(job.core, job.tokens, job.order.adapter, job.cancel)
         with _submitted(scheduler, [job], kept=self._input):
             waiting = zip(self._prepared.continuations, self._logprobs(job), strict=True)
             while wave := list(islice(waiting, self.model.plan.step_segments)):
@@ -131,7 +133,7 @@ class Scoring:
 
     def _branch(self, parent: ReadingJob, continuation: list[int]) -> ReadingJob:
         tokens = [*parent.tokens, *continuation[:-1]]
-        order = Order(model=self.model, tokens=tokens, token=self.token, reuse=False, parent=parent)
+        order = replace(parent.order, tokens=tokens, branch_points=(), parent=parent)
         return ReadingJob(order, [[token] for token in continuation[1:]], self._top)
 
     def _logprobs(self, job: ReadingJob) -> list[Logprobs]:

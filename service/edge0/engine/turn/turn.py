@@ -109,6 +109,7 @@ class Turn:
             tokens=prompt.tokens,
             token=self.token,
             reuse=settings.reuse,
+            adapter=0,
             branch_points=prompt.branch_points,
             owner=session.owner if session else None,
             reports_input=bool(self._options.get("on_progress")),
@@ -129,7 +130,7 @@ class Turn:
             self._tell(self._options.get("on_started"))
             if job := self._job:
                 if saved and self._settings.reuse:
-                    saved.restore(job.core, job.tokens, job.cancel)
+                    saved.restore(job.core, job.tokens, job.order.adapter, job.cancel)
                 self._stop_reason = self._generate_in(scheduler, job)
         except Edge0Error as error:
             self._failure = Failure(error, self._stage)
