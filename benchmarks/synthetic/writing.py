@@ -5,7 +5,7 @@ import itertools
 import math
 import os
 import string
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 
@@ -32,6 +32,19 @@ _BLOCKS_AT_A_TIME = 1 << 16
 def write(shape: Shape, path: Path) -> None:
     """The same shape always gives the same file."""
     tensors = _write_header(shape, path, shape.config["vocab_size"])
+    _append(shape, tensors, path)
+
+
+def write_sparse(shape: Shape, path: Path) -> None:
+    """A file to plan and load, which takes no room: zeros for weights, and a short tokenizer."""
+    tensors = _write_header(shape, path, _SHORT_VOCABULARY)
+    sizes = [quantization.encoded_size(math.prod(weight.shape), type_) for weight, type_ in tensors]
+    parts = [path.stat().st_size, *sizes]
+    _append(shape, itertools.takewhile(lambda tensor: _is_rope(tensor[0]), tensors), path)
+    os.truncate(path, sum(size + -size % gguf.GGUF_DEFAULT_ALIGNMENT for size in parts))
+
+
+def _append(shape: Shape, tensors: Iterable[tuple[Weight, Type]], path: Path) -> None:
     random = np.random.default_rng(0)
     with path.open("ab") as file:
         for weight, type_ in tensors:
@@ -40,12 +53,9 @@ def write(shape: Shape, path: Path) -> None:
         file.write(bytes(-file.tell() % gguf.GGUF_DEFAULT_ALIGNMENT))
 
 
-def write_sparse(shape: Shape, path: Path) -> None:
-    """A file to plan and load, which takes no room: all zeros, and with a short tokenizer."""
-    tensors = _write_header(shape, path, _SHORT_VOCABULARY)
-    sizes = [quantization.encoded_size(math.prod(weight.shape), type_) for weight, type_ in tensors]
-    parts = [path.stat().st_size, *sizes]
-    os.truncate(path, sum(size + -size % gguf.GGUF_DEFAULT_ALIGNMENT for size in parts))
+def _is_rope(weight: Weight) -> bool:
+    """These come first and keep their real values, since they are divisors."""
+    return weight.name.startswith("rope_")
 
 
 def _write_header(shape: Shape, path: Path, tokens: int) -> list[tuple[Weight, Type]]:
@@ -83,7 +93,7 @@ def _values(
     shape: Shape, weight: Weight, type_: Type, random: np.random.Generator
 ) -> Iterator[NDArray[np.float32 | np.uint8]]:
     """Matrices are random, and scaled so that a product keeps the size of its input."""
-    if weight.name.startswith("rope_"):
+    if _is_rope(weight):
         yield from (read() for read in weight.blocks)
     elif (constant := _constant(shape, weight)) is not None:
         yield np.full(weight.shape, constant, np.float32)

@@ -1,5 +1,6 @@
 """Models as files: opening them, and getting them from a hub or a checkpoint."""
 
+from edge0.assets.adapters import AdapterAssets, open_adapter
 from edge0.assets.cache import DEFAULT_MODEL, default_cache_dir, locate, model_name, pull
 from edge0.assets.manifest import AssetFile
 from edge0.assets.model_assets import ModelAssets, is_ready, open_assets
@@ -7,6 +8,7 @@ from edge0.assets.progress import Progress
 
 __all__ = [
     "DEFAULT_MODEL",
+    "AdapterAssets",
     "AssetFile",
     "ModelAssets",
     "Progress",
@@ -14,6 +16,7 @@ __all__ = [
     "is_ready",
     "locate",
     "model_name",
+    "open_adapter",
     "open_assets",
     "pull",
 ]

@@ -1,6 +1,8 @@
 """Reading a checkpoint folder: its configuration, and its tensors a slice at a time."""
 
-from collections.abc import Iterator, Mapping
+import re
+import struct
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -37,6 +39,11 @@ DOCUMENTS = (
     WEIGHTS_INDEX,
 )
 MAX_COUNT = 1 << 26  # well above the longest contexts, which are the largest counts
+# From documents of the wrong structure, and tensors that cannot take the configured shape.
+_MALFORMED = (
+    *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),
+    *(re.error, struct.error),
+)
 
 
 @dataclass(frozen=True)
@@ -148,14 +155,26 @@ def shard_names(folder: Path) -> list[str]:
 
 
 def stored_tensors(folder: Path) -> Mapping[str, StoredTensor]:
+    return tensors_in(folder / name for name in shard_names(folder))
+
+
+def tensors_in(paths: Iterable[Path]) -> Mapping[str, StoredTensor]:
     tensors: dict[str, StoredTensor] = {}
-    for path in (folder / name for name in shard_names(folder)):
+    for path in paths:
         with _open(path) as file:
             views = {name: file.get_slice(name) for name in file.offset_keys()}
         for name, view in views.items():
             shape = tuple(view.get_shape())
             tensors[name] = StoredTensor(path, name, shape, view.get_dtype(), tensors)
     return tensors
+
+
+@contextmanager
+def plain_errors(complaint: str) -> Iterator[None]:
+    try:
+        yield
+    except _MALFORMED as error:
+        raise AssetInvalidError(f"{complaint} ({str(error)[:120]})") from error
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from edge0.errors import AssetInvalidError, IncompatibleError
 
 _NO_LAYER = -1
 _NAME = re.compile(r"(?:layers\.(?P<layer>\d+)\.)?(?P<module>.+?)(?P<suffix>\.weight|\.bias|)")
-_EXPERT_NUMBER = re.compile(r"(?<=\.experts\.)\d+")
+EXPERT_NUMBER = re.compile(r"(?<=\.experts\.)\d+")
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,16 @@ class Weight(Part):
 
 def plan_weights(tensors: Iterable[StoredTensor], family: Family) -> list[Weight]:
     """The GGUF's tensors, layer by layer."""
+    derived = [Weight(f"{kind}.weight", v.shape, [v.copy]) for kind, v in family.derived().items()]
+    return derived + converted_weights(tensors, family)
+
+
+def converted_weights(tensors: Iterable[StoredTensor], family: Family) -> list[Weight]:
     groups: dict[str, dict[int, StoredTensor]] = defaultdict(dict)
     for tensor in tensors:
         if name := family.standard_name(tensor.name):
-            expert = _EXPERT_NUMBER.search(name)
-            groups[_EXPERT_NUMBER.sub("*", name)][int(expert[0]) if expert else 0] = tensor
+            expert = EXPERT_NUMBER.search(name)
+            groups[EXPERT_NUMBER.sub("*", name)][int(expert[0]) if expert else 0] = tensor
 
     model_rules, layer_rules = family.model_rules(), cache(family.layer_rules)
     weights = []
@@ -50,9 +55,7 @@ def plan_weights(tensors: Iterable[StoredTensor], family: Family) -> list[Weight
         for part in _parts(rules[match["module"]], group, stacked="*" in name):
             full_name = prefix + part.name + match["suffix"]
             weights.append(Weight(full_name, part.shape, part.blocks, part.packed_as, layer))
-
-    derived = [Weight(f"{kind}.weight", v.shape, [v.copy]) for kind, v in family.derived().items()]
-    return derived + sorted(weights, key=lambda weight: (weight.layer, weight.name))
+    return sorted(weights, key=lambda weight: (weight.layer, weight.name))
 
 
 def _parts(rule: str | Rule, group: dict[int, StoredTensor], stacked: bool) -> Iterator[Part]:

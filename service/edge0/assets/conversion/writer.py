@@ -2,10 +2,9 @@
 
 import math
 import os
-import struct
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing
 from functools import partial
 from pathlib import Path
 
@@ -30,8 +29,6 @@ from edge0.errors import AssetInvalidError
 
 GGUF_NAME = "model.gguf"
 MAX_THREADS = 8
-# From documents of the wrong structure, and tensors that cannot take the configured shape.
-_MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, struct.error)
 
 
 def convert(source: Path, weight_type: str, folder: Path, progress: Progress = no_progress) -> Path:
@@ -49,14 +46,8 @@ def check_settings(source: Path) -> None:
         family_for(Config.read(source)).parameters()
 
 
-@contextmanager
-def _plain_errors(source: Path) -> Iterator[None]:
-    try:
-        yield
-    except _MALFORMED as error:
-        raise AssetInvalidError(
-            f"the checkpoint in {source} is malformed ({str(error)[:120]}); download it again"
-        ) from error
+def _plain_errors(source: Path) -> AbstractContextManager[None]:
+    return checkpoint.plain_errors(f"the checkpoint in {source} is malformed; download it again")
 
 
 def _convert(source: Path, weight_type: str, path: Path, progress: Progress) -> None:

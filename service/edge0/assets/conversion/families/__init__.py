@@ -17,10 +17,10 @@ from edge0.assets.conversion.families.qwen import Qwen2, Qwen3, Qwen3Moe
 from edge0.assets.conversion.families.qwen35 import Qwen3Next, Qwen35, Qwen35Moe
 from edge0.errors import IncompatibleError
 
-__all__ = ["Family", "family_for"]
+__all__ = ["FAMILIES", "Family", "family_for"]
 
 # By config.json's `model_type`.
-_FAMILIES: dict[str, type[Family]] = {
+FAMILIES: dict[str, type[Family]] = {
     "bailing_hybrid": BailingHybrid,
     "bert": Bert,
     "gemma3": Gemma3,
@@ -50,9 +50,9 @@ _FAMILIES: dict[str, type[Family]] = {
 
 def family_for(config: Config, tensor_names: Collection[str] = ()) -> Family:
     model_type = str(config.get("model_type")).removesuffix("_text")
-    if model_type not in _FAMILIES:
+    if model_type not in FAMILIES:
         raise IncompatibleError(
             f"{config.path} has the model type {model_type[:60]!r}; "
-            f"edge0 converts {', '.join(_FAMILIES)}"
+            f"edge0 converts {', '.join(FAMILIES)}"
         )
-    return _FAMILIES[model_type](config, tensor_names)
+    return FAMILIES[model_type](config, tensor_names)

@@ -37,6 +37,10 @@ class Family(ABC):
     defaults: ClassVar[Settings] = {}  # as transformers has them
     aliases: ClassVar[Mapping[str, str]] = {}  # the family's own keys, and the usual ones
     vocabulary = VocabularyStyle()
+    # Adapters must know of the rules that do more than move whole rows.
+    reordered_inputs: tuple[str, ...] = ()  # the checkpoint's tensors whose columns move
+    transposed_parts: tuple[str, ...] = ()  # of the GGUF
+    stores_experts_transposed = False
 
     def __init__(self, config: Config, tensor_names: Collection[str]) -> None:
         given = config.values

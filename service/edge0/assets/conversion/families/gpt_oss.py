@@ -18,6 +18,7 @@ class GptOss(Decoder):
     architecture = "gpt-oss"
     defaults: ClassVar[Settings] = {"head_dim": 64, "rope_theta": 150_000.0}
     quantization_method = "mxfp4"
+    stores_experts_transposed = True
 
     def parameters(self) -> Parameters:
         # A GGUF has no keys for these.

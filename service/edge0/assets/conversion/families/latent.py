@@ -12,6 +12,8 @@ _LAYER = re.compile(r"layers\.(\d+)\.")
 
 
 class Latent(Decoder):
+    transposed_parts = ("attn_k_b.weight",)
+
     def parameters(self) -> Parameters:
         config = self.config
         config.require("rope_interleave", True)

@@ -71,6 +71,7 @@ class BailingHybrid(Latent):
             rules[f"self_attn.{stream}_conv1d"] = changed(f"ssm_conv1d_{stream}", shape=shape)
         return rules | {
             "self_attn.f_proj": "ssm_f_a",
+            "self_attn.forget_gate.f_proj": "ssm_f_a",  # in transformers, and so in adapters
             "self_attn.dt_bias": "ssm_dt.bias",
             "self_attn.A_log": changed("ssm_a", exp, (-1, 1)),
             "self_attn.b_proj": "ssm_beta",

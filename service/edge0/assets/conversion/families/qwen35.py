@@ -93,6 +93,7 @@ class _SharedExpert(Qwen3Moe):
 
 class Qwen35(_DeltaRule):
     architecture = "qwen35"
+    reordered_inputs = ("linear_attn.out_proj.weight",)
     defaults: ClassVar[Settings] = {**_DeltaRule.defaults, "mrope_section": [11, 11, 10]}
 
     def layer_rules(self, layer: int) -> Rules:
