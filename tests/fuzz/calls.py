@@ -4,13 +4,17 @@ import json
 from dataclasses import replace
 from itertools import cycle
 
-from edge0.text import ChatInput, OutputKind, Tool
+from edge0.text import ChatInput, OutputKind, Tool, ToolCall
+from edge0.text.channels import ChannelParser
 from edge0.text.formats import FORMATS
-from edge0.text.parser import Parser, Thinking
+from edge0.text.parser import Parser
+from edge0.text.thinking import CHANNELS, THINK_TAGS, Thinking
 from edge0.text.tools import Toolset
 from tests.text.toy import TOOLS, joined
 
-COVERED = tuple(f"edge0.text.{name}" for name in ("formats", "parser", "stream", "calls"))
+COVERED = tuple(
+    f"edge0.text.{name}" for name in ("formats", "parser", "channels", "stream", "calls")
+)
 FORMS = {type(form).__name__: form for form in FORMATS}
 _MIXED = {"a": {"type": ["number", "null"]}, "b": {"type": "array"}, "c": {"enum": ["1", 2, True]}}
 _TOOLS = [*TOOLS, Tool("f", "", json.dumps({"properties": _MIXED, "additionalProperties": True}))]
@@ -24,11 +28,14 @@ SEEDS = [
     b"\0<tool_call>\n<function=f>\n<parameter=a>\nNone\n</parameter>\n<parameter=b>[1]</parameter>"
     b"</function>\n</tool_call><function=weather><parameter=city>Rome</parameter></function>",
 ]
+_ARGUMENTS = json.dumps(json.loads(_CALL)["arguments"])
+SEEDS += [b"\0" + form.write([ToolCall("", "f", _ARGUMENTS)] * 2, str).encode() for form in FORMATS]
 
 
 def read(form, setup, text, sizes):
     toolset = replace(_TOOLSET, several=not setup & 8)
-    parser = Parser(list(Thinking)[setup % 3], form, toolset, ["STOP"], bool(setup & 16))
+    kind, tags = (ChannelParser, CHANNELS) if form is FORMS["Harmony"] else (Parser, THINK_TAGS)
+    parser = kind(list(Thinking)[setup % 3], tags, form, toolset, ["STOP"], bool(setup & 16))
     events = []
     for size in cycle(sizes):
         piece, text = text[:size], text[size:]

@@ -10,12 +10,10 @@ from benchmarks.peer import source_tree
 from edge0.errors import InvalidArgumentError
 from edge0.native import Gguf
 from edge0.text import (
-    Chat,
     OutputKind,
     OutputRules,
     Role,
     TextMessage,
-    Tokenizer,
     Tool,
     ToolCall,
     ToolChoice,
@@ -192,9 +190,7 @@ def test_a_call_as_its_published_template_writes_it_is_allowed_and_read(template
     source["tokenizer.chat_template"] = (
         source_tree() / "models" / "templates" / f"{template}.jinja"
     ).read_text()
-    toy = Toy()
-    toy.tokenizer = Tokenizer.from_metadata(source)
-    toy.chat = Chat(source, toy.tokenizer)
+    toy = Toy.of(source)
     values = {"to": "Tromsø", "day": "2030-05-17", "class": "2", "wait": True, "seats": [{"n": 1}]}
     booking = tool(
         seats={"type": "array", "items": {"properties": {"n": {"type": "integer"}}}},

@@ -14,10 +14,9 @@ import pytest
 from edge0.errors import InvalidArgumentError
 from edge0.text import OutputRules, Tool, ToolChoice, ToolChoiceMode
 from tests.text.babble import WORDS, allowed, babble, can_say
-from tests.text.toy import TAGS, TOOLS, Toy
+from tests.text.toy import FORMS, TAGS, TOOLS, Toy
 
 REQUIRED = ToolChoice(ToolChoiceMode.REQUIRED)
-FORMS = ("tagged", "list", "xml", "bare")
 SCHEMA = {
     "type": "object",
     "$defs": {"size": {"enum": ["S", "M"]}},

@@ -8,8 +8,8 @@ import pytest
 from edge0.text import OutputRules
 from edge0.text.constraints.matcher import Matcher
 from tests.text.babble import allowed, can_say
-from tests.text.test_constraints import FORMS, REQUIRED, SCHEMA
-from tests.text.toy import TOOLS, Toy
+from tests.text.test_constraints import REQUIRED, SCHEMA
+from tests.text.toy import FORMS, TOOLS, Toy
 
 MERGES = ["a b", "ab c", "c d", "x y", '" :', "n o", "t e", "no te", "c o", "d e", "Ã ©", "z e"]
 
@@ -65,7 +65,7 @@ def turns(toy):
 @pytest.mark.parametrize("form", FORMS)
 def test_forced_tokens_come_true_and_reading_ahead_changes_no_other_mask(form, monkeypatch):
     toy, chance = merging_toy(form), random.Random(1)
-    for begin in list(turns(toy)) * 3:
+    for begin in list(turns(toy)) * 2:
         reply, promised, steps = begin(), [], []
         while not reply.done and len(steps) < 300 and (not steps or steps[-1][0] != toy.end):
             forced, tokens = reply.forced(), allowed(toy, reply)

@@ -8,12 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edge0.text import ChatInput, OutputKind, Tool, ToolCall
+from edge0.text.channels import ChannelParser
 from edge0.text.formats import recognise
-from edge0.text.parser import Parser, Thinking
+from edge0.text.parser import Parser
+from edge0.text.thinking import CHANNELS, THINK_TAGS, Thinking, recognise_thinking
 from edge0.text.tools import Toolset
-from tests.text.toy import TEMPLATES, TOOLS, joined
+from tests.text.toy import FORMS, OWN_TAGS, TEMPLATES, TOOLS, joined
 
-FORMS = ("tagged", "list", "xml", "bare")
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 
 
@@ -28,7 +29,9 @@ class Outcome:
 
 def run(pieces, form="plain", thinking=Thinking.OFF, stop=(), tools=TOOLS, several=None):
     toolset = Toolset.from_input(ChatInput(tools=tools, parallel_tool_calls=several))
-    parser = Parser(thinking, recognise(TEMPLATES[form]), toolset, stop, False)
+    tags = recognise_thinking(TEMPLATES[form]) or THINK_TAGS
+    kind = ChannelParser if tags is CHANNELS else Parser
+    parser = kind(thinking, tags, recognise(TEMPLATES[form]), toolset, stop, False)
     events = [event for piece in pieces for event in parser.feed(piece)]
     events += parser.feed("", last=True)
     calls = check_call_events(events)
@@ -88,7 +91,9 @@ def test_stop_strings_are_never_delivered(output, stop, expected):
 
 
 def test_only_what_may_become_a_stop_string_is_held():
-    parser = Parser(Thinking.OFF, None, Toolset.from_input(ChatInput()), ["END!"], False)
+    parser = Parser(
+        Thinking.OFF, THINK_TAGS, None, Toolset.from_input(ChatInput()), ["END!"], False
+    )
     delivered = [joined(parser.feed(piece), OutputKind.ANSWER) for piece in ("red E", "N", "ough")]
     assert delivered == ["red ", "", "ENough"]
 
@@ -320,12 +325,26 @@ FRAGMENTS = [
     *("<function=weather>", "<parameter=city>", "\n</parameter>", "</function>", "END", "é"),
     *(JSON_OSLO, XML_OSLO, "</parameter>", ";", "<"),
 ]
+SIGNS = [*"{}[](),:=\"'\\\n é<1", "END", "weather", "city", "True", "<think>", "</think>"]
+
+
+def fragments(form):
+    """A format with tags of its own gets those, and the beginnings and ends of a call."""
+    if form not in OWN_TAGS:
+        return FRAGMENTS
+    tags = recognise_thinking(TEMPLATES[form]) or THINK_TAGS
+    call = recognise(TEMPLATES[form]).write([ToolCall("", *OSLO)], str)
+    cuts = range(0, len(call), 5)
+    parts = [*(call[:cut] for cut in cuts), *(call[cut:] for cut in cuts), call]
+    return [*parts, *SIGNS, *OWN_TAGS[form], tags.opener, tags.closer, "".join(tags.answer_header)]
 
 
 @pytest.mark.parametrize("form", FORMS)
 @quick
-@given(st.lists(st.sampled_from(FRAGMENTS), max_size=12), st.sampled_from(Thinking))
-def test_any_output_parses_the_same_however_it_is_cut(form, pieces, thinking):
+@given(st.data(), st.sampled_from(Thinking))
+def test_any_output_parses_the_same_however_it_is_cut(form, data, thinking):
+    most = 5 if form in OWN_TAGS else 12  # whose fragments are longer
+    pieces = data.draw(st.lists(st.sampled_from(fragments(form)), max_size=most))
     options = {"thinking": thinking, "stop": ["END\n", "é,"]}
     assert run(pieces, form, **options) == parse("".join(pieces), form, **options)
 

@@ -45,6 +45,7 @@ def as_arguments(messages, tools, thinking):
     def entry(message):
         optional = {
             "reasoning_content": message.reasoning_content,
+            "thinking": message.reasoning_content,
             "tool_calls": [call_entry(call) for call in message.tool_calls],
             "tool_call_id": message.tool_call_id,
         }
@@ -81,7 +82,8 @@ def vocabulary(name):
 
 def sample_texts(name):
     samples = Path(f"{vocabulary_path(name)}.inp").read_bytes().decode()
-    return samples.split("\n__ggml_vocab_test__\n")[:-1]
+    separator = "\n__ggml_vocab_test__\n"
+    return samples.removesuffix(separator).split(separator)
 
 
 def ids_of(metadata):
@@ -153,6 +155,18 @@ def test_granite_keeps_its_call_instruction_and_its_calls(hub_name, written):
         ("meta-llama-Llama-3.3-70B-Instruct", "BareJson", False),
         ("mistralai-Mistral-Nemo-Instruct-2407", None, False),
         ("Mistral-Small-3.2-24B-Instruct-2506", None, False),
+        ("mistralai-Ministral-3-14B-Reasoning-2512", "Mistral", True),
+        ("unsloth-mistral-Devstral-Small-2507", "Mistral", False),
+        ("google-gemma-4-31B-it", "Gemma", True),
+        ("google-gemma-4-31B-it-interleaved", "Gemma", True),
+        ("openai-gpt-oss-120b", "Harmony", True),
+        ("microsoft-Phi-3.5-mini-instruct", None, False),
+        ("LFM2-8B-A1B", "PythonList", False),
+        ("LFM2.5-Instruct", "PythonList", True),
+        ("LFM2.5-8B-A1B", "PythonList", True),
+        ("GLM-4.6", "ArgumentTags", True),
+        ("GLM-4.7-Flash", "ArgumentTags", True),
+        ("inclusionai-ling-3.0-flash", "ArgumentTags", True),
     ],
 )
 def test_templates_render_as_in_transformers(name, call_format, thinks):
@@ -178,11 +192,21 @@ def test_templates_render_as_in_transformers(name, call_format, thinks):
                 eos_token="<|im_end|>",
                 **arguments,
             )
+            if call_format == "Harmony" and not (thinking or tools):
+                expected += "<|channel|>final<|message|>"
+            if "[THINK]" in source and thinking:  # which transformers takes as a part of `content`
+                expected = expected.replace(
+                    "[TOOL_C", f"[THINK]{CALL.reasoning_content}[/THINK][TOOL_C"
+                )
             assert chat.render(ChatInput(messages, tools), thinking, date.today()).text == expected
 
 
 @pytest.mark.parametrize(
-    "name", ["llama-bpe", "llama-spm", "qwen2", "qwen35", "starcoder", "refact", "gpt-2"]
+    "name",
+    [
+        *("llama-bpe", "llama-spm", "qwen2", "qwen35", "starcoder", "refact", "gpt-2"),
+        *("gemma-4", "phi-3"),
+    ],
 )
 def test_gguf_vocabularies_give_their_expected_tokens(name):
     tokenizer = Tokenizer.from_metadata(vocabulary(name))
@@ -279,7 +303,7 @@ def test_the_end_of_a_turn_is_found_in_the_template(name, marker):
     assert [tokenizer.control_tokens[token] for token in tokenizer.end_tokens - {7}] == [marker]
 
 
-@pytest.mark.parametrize("name", ["qwen35", "llama-bpe", "llama-spm"])
+@pytest.mark.parametrize("name", ["qwen35", "llama-bpe", "llama-spm", "gemma-4"])
 def test_memory_bytes_is_what_a_tokenizer_and_its_index_hold(name):
     script = """
 import ctypes, sys, psutil

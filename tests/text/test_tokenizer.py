@@ -201,6 +201,11 @@ def test_a_marker_ends_turns_only_if_it_closes_the_whole_reply(reply, ends):
     assert toy.tokenizer.end_tokens - {toy.end} == ({toy.ids[b"<code>"]} if ends else set())
 
 
+def test_a_marker_that_closes_every_message_ends_turns_though_the_end_token_follows():
+    toy = Toy("{% for m in messages %}{{ m.content }}<code>{% endfor %}{{ eos_token }}")
+    assert toy.tokenizer.end_tokens == {toy.end, toy.ids[b"<code>"]}
+
+
 @pytest.mark.parametrize(
     ("keys", "named"),
     [({"pre": "newfangled"}, "newfangled"), ({"pre": None}, "None"), ({"model": "bert"}, "bert")],
@@ -233,3 +238,16 @@ def test_a_text_of_millions_of_tokens_is_refused():
     assert len(tokenizer.encode(line * 512)) == 1 << 20
     with pytest.raises(InvalidArgumentError, match="more than 1048576 tokens"):
         tokenizer.encode(line * 8000)
+
+
+def test_gemma_3s_added_html_tags_and_spaces_are_text():
+    pieces = ["▁", "a", "0", "<", "b", ">", "▁▁", "<b>", "<unused0>", "<start_of_turn>"]
+    ids = {piece: token for token, piece in enumerate(pieces)}
+    reference = tokenizers.Tokenizer(tokenizers.models.BPE(ids, [("▁", "▁")], byte_fallback=True))
+    reference.normalizer = tokenizers.normalizers.Replace(" ", "▁")
+    reference.add_tokens([tokenizers.AddedToken(each, normalized=False) for each in pieces[6:9]])
+    reference.add_special_tokens(pieces[9:])
+    tokenizer = Tokenizer.from_metadata({"tokenizer.huggingface.json": reference.to_str()})
+    assert tokenizer.encode("a  <b>a") == reference.encode("a  <b>a").ids == [1, 6, 7, 1]
+    assert tokenizer.decode([1, 6, 7, 1]) == "a  <b>a"
+    assert set(tokenizer.control_tokens) == {8, 9}

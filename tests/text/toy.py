@@ -43,9 +43,25 @@ TEMPLATES = {
     "list": _with_tools("Write <|tool_call|> and a list."),
     "xml": _with_tools("Use <tool_call><function=NAME>."),
     "bare": _with_tools('For ipython, give "parameters": too.'),
+    "channels": _with_tools("{# <|channel|>analysis <|channel|>commentary <|call|> #}"),
+    "gemma": _with_tools("{# <|tool_call>call: <|channel> #}"),
+    "mistral": _with_tools("{# [TOOL_CALLS] [ARGS] [THINK] #}"),
+    "phi": _with_tools("{# <|/tool|> #}"),
+    "arguments": _with_tools("{# <tool_call> <arg_key> <arg_value> enable_thinking #}"),
+    "python": _with_tools("List of tools: above."),
     "switch": _TURNS + _SWITCH,
     "opens": _TURNS + "{{ '<think>\\n' }}",
 }
+# The control tokens that only some templates' models have.
+OWN_TAGS = {
+    "channels": ["<|start|>", "<|end|>", "<|channel|>", "<|constrain|>", "<|message|>"],
+    "gemma": ["<|tool_call>", "<tool_call|>", '<|"|>', "<|channel>", "<channel|>"],
+    "mistral": ["[TOOL_CALLS]", "[ARGS]", "[THINK]", "[/THINK]"],
+    "phi": ["<|/tool_call|>"],
+    "arguments": ["<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>"],
+    "python": ["<|tool_call_start|>", "<|tool_call_end|>"],
+}
+FORMS = ("tagged", "list", "xml", "bare", *OWN_TAGS)
 
 WEATHER = Tool(
     "weather",
@@ -57,8 +73,9 @@ CLOCK = Tool("clock")
 TOOLS = (WEATHER, CLOCK)
 
 
-def metadata(template="plain", words=(), tags=TAGS, **keys):
+def metadata(template="plain", words=(), tags=None, **keys):
     """The 256 bytes, then `words` as single tokens, then the control tokens."""
+    tags = TAGS + OWN_TAGS.get(template, []) if tags is None else tags
     pieces = sorted(_SPELL.alphabet()) + [_SPELL.pre_tokenize_str(word)[0][0] for word in words]
     types = [1] * len(pieces) + [3] * len(SPECIAL) + [4] * len(tags)
     pieces += SPECIAL + list(tags)
@@ -92,6 +109,14 @@ class Toy:
         self.chat = Chat(source, self.tokenizer)
         self.ids = {self.tokenizer.token_bytes(id_): id_ for id_ in range(self.tokenizer.size)}
         self.end = self.ids[b"<|im_end|>"]
+
+    @classmethod
+    def of(cls, source):
+        """With a published vocabulary."""
+        toy = cls()
+        toy.tokenizer = Tokenizer.from_metadata(source)
+        toy.chat = Chat(source, toy.tokenizer)
+        return toy
 
     def render(self, *messages, thinking=False, capacity=None, **fields):
         chat_input = ChatInput(messages or [user("Hi")], **fields)

@@ -1,22 +1,20 @@
 """A model's side of a conversation: prompts in, replies out."""
 
-import re
 from collections.abc import Mapping
 from datetime import date
 
 from edge0.errors import AssetInvalidError, InvalidArgumentError, UnsupportedError
 from edge0.text.abridged import Abridged, input_length
+from edge0.text.formats import harmony
 from edge0.text.input_checks import check_input, check_raw_prompt
-from edge0.text.messages import ChatInput, RawPrompt
-from edge0.text.parser import THINK_CLOSE, THINK_OPEN, Thinking
+from edge0.text.messages import ChatInput, RawPrompt, Role
 from edge0.text.prompt import Prompt
 from edge0.text.replies import Replies
 from edge0.text.template import ChatTemplate, no_tools
 from edge0.text.template_variables import TemplateSettings
+from edge0.text.thinking import CHANNELS, THINK_TAGS, Thinking
 from edge0.text.tokenizer import COUNTED_EXACTLY, MOST_TOKENS, Tokenizer, too_long
 from edge0.text.tools import NO_TOOLS, Toolset
-
-_ENDS_IN_THINK_TAG = re.compile(rf"({THINK_OPEN}|{THINK_CLOSE})\s*\Z")
 
 
 class Chat:
@@ -33,8 +31,13 @@ class Chat:
             source = metadata.get("tokenizer.chat_template")
             self._template = ChatTemplate(source, tokenizer) if source else None
         call_format = self._template.call_format if self._template else None
-        self.reply = Replies(tokenizer, call_format).begin
-        self.thinking_supported = self._template is not None and self._template.thinks
+        thinking_format = self._template.thinking_format if self._template else None
+        self._has_channels = thinking_format is CHANNELS
+        self._message_ends = set(tokenizer.end_tokens)
+        if self._has_channels:
+            self._message_ends.update(tokenizer.encode_continuation(harmony.END)[-1:])
+        self.reply = Replies(tokenizer, thinking_format or THINK_TAGS, call_format).begin
+        self.thinking_supported = thinking_format is not None
         self.tools_supported = call_format is not None
 
     def render(
@@ -81,14 +84,13 @@ class Chat:
             raise InvalidArgumentError(
                 "the prompt is empty, and this model has no start token to go on from", "prompt"
             )
-        within_text = tokens[-1] not in tokenizer.control_tokens
         points = self._branch_points(tokens)
-        return Prompt(text, tokens, points, Thinking.OFF, NO_TOOLS, within_text)
+        return Prompt(text, tokens, points, Thinking.OFF, NO_TOOLS, in_answer=True)
 
     def _conversation(
         self, input: ChatInput, settings: TemplateSettings, capacity: int | None
     ) -> Prompt:
-        template, thinking = self._template, settings.thinking
+        template = self._template
         if template is None:
             raise UnsupportedError(
                 "this model has no chat template; use an instruction-tuned one, or a raw prompt"
@@ -101,34 +103,42 @@ class Chat:
             input = abridged.without_unprinted_reasoning(printed)
         markup, toolset = _markup(template, input, settings)
 
-        state = Thinking.OFF
-        tag = _ENDS_IN_THINK_TAG.search(markup[-32:])
-        if input.continue_final_message:
-            pass
-        elif tag and tag[1] == THINK_OPEN:
-            if thinking:
-                state = Thinking.OPEN
-            else:  # the template has no switch
-                markup += f"\n{THINK_CLOSE}\n\n"
-        elif thinking and self.thinking_supported and not tag:
-            state = Thinking.POSSIBLE
+        state, in_answer = Thinking.OFF, input.continue_final_message
+        form = template.thinking_format
+        if form and not in_answer:
+            addition, state = form.begin(markup, settings.thinking, bool(toolset.schemas))
+            markup += addition
+        if self._has_channels and state is Thinking.OFF:
+            in_answer, toolset = True, _without_calls(toolset)
 
         tokens = self._tokenizer.encode_markup(markup, capacity)
         if not tokens:
             raise InvalidArgumentError("the input renders as an empty prompt", "input.messages")
         text = self._tokenizer.unescape(markup)
-        within_text = input.continue_final_message and bool(input.messages[-1].content)
-        return Prompt(text, tokens, self._branch_points(tokens), state, toolset, within_text)
+        has_instructions = bool(input.tools) or input.messages[0].role == Role.SYSTEM
+        points = self._branch_points(tokens, has_instructions)
+        return Prompt(text, tokens, points, state, toolset, in_answer)
 
-    def _branch_points(self, tokens: list[int]) -> list[int]:
+    def _branch_points(self, tokens: list[int], has_instructions: bool = False) -> list[int]:
         """The headers that follow the first and the last message."""
-        ends = [at for at, token in enumerate(tokens) if token in self._tokenizer.end_tokens]
+        ends = [at for at, token in enumerate(tokens) if token in self._message_ends]
+        if has_instructions and self._has_channels:  # they follow a message of the template's own
+            del ends[:1]
         control = self._tokenizer.control_tokens
         points = {
             next((at for at in range(end + 1, len(tokens)) if tokens[at] in control), end)
             for end in ends[:1] + ends[-1:]
         }
         return sorted(points - {0})
+
+
+def _without_calls(toolset: Toolset) -> Toolset:
+    """No call can follow an answer that has begun in the final channel."""
+    if toolset.required:
+        raise UnsupportedError(
+            "this model cannot call a tool in a message that it continues", "input.tool_choice"
+        )
+    return NO_TOOLS
 
 
 def _replacement(source: str, tokenizer: Tokenizer) -> ChatTemplate:

@@ -2,22 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
 
 from edge0.text.calls import Calls
 from edge0.text.formats.base import CallFormat
 from edge0.text.messages import OutputEvent, OutputKind
 from edge0.text.stream import WHITESPACE, MalformedError, Markers, Reading, Stream
+from edge0.text.thinking import Thinking, ThinkingFormat
 from edge0.text.tools import Toolset
 
-THINK_OPEN, THINK_CLOSE = "<think>", "</think>"
 _NEWLINES = "\r\n"
-
-
-class Thinking(Enum):
-    OFF = auto()
-    POSSIBLE = auto()  # the model may open the block
-    OPEN = auto()  # the prompt has opened it
 
 
 def _on_own_line(*tags: str) -> Markers:
@@ -42,11 +35,13 @@ class Parser:
     def __init__(
         self,
         thinking: Thinking,
+        thinking_format: ThinkingFormat,
         call_format: CallFormat | None,
         toolset: Toolset,
         stop: Sequence[str],
         answer_constrained: bool,
     ) -> None:
+        self.thinking_format = thinking_format
         self.answer: list[str] = []
         self.reasoning: list[str] = []
         self.matched_stop = ""
@@ -79,7 +74,7 @@ class Parser:
 
     def feed(self, text: str, last: bool = False) -> list[OutputEvent]:
         if not self.done:
-            self._reader = self._reader or self._read(self._thinking, self._answer_constrained)
+            self._reader = self._reader or self._read()
             self.stream.unread += text
             self.stream.closed = last
             self.done = next(self._reader, True) is True or bool(self.matched_stop)
@@ -95,24 +90,24 @@ class Parser:
         if self._reader:
             self._reader.close()
 
-    def _read(self, thinking: Thinking, answer_constrained: bool) -> Reading[None]:
-        if thinking is not Thinking.OFF:
+    def _read(self) -> Reading[None]:
+        if self._thinking is not Thinking.OFF:
             yield from self._read_reasoning()
         if self._format:
-            yield from self._read_calls(self._format, answer_constrained)
+            yield from self._read_calls(self._format, self._answer_constrained)
         if not self.calls.full and not self.matched_stop:
             yield from self.stream.until(Markers(()), self._add_answer)
 
     def _read_reasoning(self) -> Reading[None]:
-        stream = self.stream
+        stream, closer = self.stream, self.thinking_format.closer
         yield from stream.skip(_NEWLINES)
-        if not (yield from stream.accept(THINK_OPEN)) and not self.in_reasoning:
+        if not (yield from stream.accept(self.thinking_format.opener)) and not self.in_reasoning:
             return
         self.in_reasoning = True
         yield from stream.skip(_NEWLINES)
-        ends = _on_own_line(THINK_CLOSE, *(self._format.openers if self._format else ()))
+        ends = _on_own_line(closer, *(self._format.openers if self._format else ()))
         while marker := (yield from stream.until(ends, self._add_reasoning)):
-            if marker.endswith(THINK_CLOSE):
+            if marker.endswith(closer):
                 self.in_reasoning = False
                 yield from stream.skip(_NEWLINES)
                 return
@@ -136,7 +131,7 @@ class Parser:
                 if not (yield from stream.accept(*form.openers)):
                     break
             calls = stream.read_since(start)
-            if (yield from stream.accept(THINK_CLOSE)):
+            if (yield from stream.accept(self.thinking_format.closer)):
                 self.in_reasoning = False
                 yield from stream.skip()
             if not (yield from stream.peek()):
@@ -175,16 +170,20 @@ class Parser:
             yield from stream.accept(tag)
             return False
         is_within_line = marker == tag and bool(self.answer or self._held)
-        if is_within_line and not (yield from stream.starts_with(*form.block_starts)):
+        starts = form.block_starts(self._toolset.schemas)
+        if is_within_line and not (yield from stream.starts_with(*starts)):
             return False
+        yield from self._read_announced(form, tag)
+        return True
+
+    def _read_announced(self, form: CallFormat, opener: str) -> Reading[None]:
         self._release_held()
-        block = Block(stream.mark(), self.calls, announced=True)
+        block = Block(self.stream.mark(), self.calls, announced=True)
         try:
             yield from self._read_block(form, block)
         except MalformedError:
-            yield from self._reject(form, tag, block)
+            yield from self._reject(form, opener, block)
         yield from self._skip_separators(form)
-        return True
 
     def _read_unannounced(self, form: CallFormat) -> Reading[bool]:
         """Tries what comes next as a call, and puts it back if it is not one."""

@@ -9,13 +9,8 @@ from functools import partial
 
 from edge0.text.formats.base import CallFormat, Escape
 from edge0.text.messages import ToolCall
-from edge0.text.parser import THINK_CLOSE, THINK_OPEN
 
 CallWriter = Callable[[Sequence[ToolCall], Escape], str]
-
-
-def reasoning_block(markup: str) -> str:
-    return f"{THINK_OPEN}\n{markup}\n{THINK_CLOSE}\n\n"
 
 
 def call_writer(template: str, call_format: CallFormat | None) -> CallWriter | None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from edge0.text.parser import Thinking
+from edge0.text.thinking import Thinking
 from edge0.text.tools import Toolset
 
 
@@ -13,4 +13,4 @@ class Prompt:
     branch_points: list[int]  # positions from which later turns are likely to differ
     thinking: Thinking
     toolset: Toolset
-    ends_within_text: bool = False  # so a space at the start of the output is part of that text
+    in_answer: bool = False  # the prompt has begun the answer, so no header comes first

@@ -109,12 +109,37 @@ class Stream:
                 return self._take(len(marker))
             yield
 
+    def before(self, markers: Markers, sink: Sink) -> Reading[str]:
+        """As `until`, but leaves the marker unread."""
+        marker = yield from self.until(markers, sink)
+        self.rewind(self.mark() - 1)
+        return marker
+
+    def through(self, closer: str, sink: Sink) -> Reading[None]:
+        """Passes on the text before the closer, which must come, and reads that."""
+        if not (yield from self.until(Markers((closer,)), sink)):
+            raise MalformedError
+
+    def text_before(self, closer: str, *forbidden: str) -> Reading[str]:
+        """Reads short text and its closer, which must come before anything `forbidden`."""
+        parts: list[str] = []
+        yield from self.before(Markers((closer[0], *forbidden)), parts.append)
+        if not (yield from self.accept(closer)):
+            raise MalformedError
+        return "".join(parts)
+
+    def word(self, pattern: re.Pattern[str]) -> Reading[str]:
+        """Reads a run of characters that the pattern matches any number of."""
+        parts: list[str] = []
+        yield from self.run(pattern, parts.append)
+        return "".join(parts)
+
     def json(self, sink: Sink) -> Reading[None]:
         """Passes on a JSON string, object or array. Only quotes and brackets are checked."""
         depth, quoted = 0, False
         while True:
             if depth or quoted:
-                yield from self._run(_IN_STRING if quoted else _BETWEEN_STRINGS, sink)
+                yield from self.run(_IN_STRING if quoted else _BETWEEN_STRINGS, sink)
             match (yield from self.peek()):
                 case '"':
                     quoted = not quoted
@@ -128,7 +153,7 @@ class Stream:
             if not depth and not quoted:
                 return
 
-    def _run(self, pattern: re.Pattern[str], sink: Sink) -> Reading[None]:
+    def run(self, pattern: re.Pattern[str], sink: Sink) -> Reading[None]:
         while True:
             if (run := pattern.match(self.unread)) and run.end():
                 sink(self._take(run.end()))

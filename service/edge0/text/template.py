@@ -8,20 +8,20 @@ from typing import Any
 from edge0.errors import AssetInvalidError, InvalidArgumentError, UnsupportedError
 from edge0.text import sandbox
 from edge0.text.formats import recognise
+from edge0.text.formats.base import Entry
 from edge0.text.json_text import parse_json, parse_object
 from edge0.text.messages import ChatInput, Role, TextMessage, ToolCall
-from edge0.text.past_replies import call_writer, reasoning_block
+from edge0.text.past_replies import call_writer
 from edge0.text.template_variables import (
     DEFAULTS,
     TemplateSettings,
     callers_variables,
     own_variables,
 )
+from edge0.text.thinking import recognise_thinking
 from edge0.text.tokenizer import Tokenizer
 from edge0.text.tool_results import in_call_order, one_call_a_message
 from edge0.text.tools import Toolset
-
-Message = dict[str, Any]
 
 _CUT = "<edge0:cut>"  # in callers' text, a mark would follow the bracket
 
@@ -36,35 +36,42 @@ class ChatTemplate:
             raise AssetInvalidError(f"the chat template is damaged: {error!s:.200}") from error
         self._tokenizer = tokenizer
         self.call_format = recognise(source)
-        # Granite 3.3 has these tags too, in a scheme of its own that wraps the answer.
-        self.thinks = (
-            bool(re.search("think>|enable_thinking", source)) and "<response>" not in source
-        )
+        self.thinking_format = recognise_thinking(source)
         self._renders_calls = "tool_calls" in source
         self._takes_single_calls = bool(
             re.search(r"not message.tool_calls ?\| ?length == 1", source)
         )
-        self._handles_reasoning = bool(re.search(r"reasoning_content|split\(.</think>", source))
+        self._reasoning_key = "thinking" if "message.thinking" in source else "reasoning_content"
+        self._handles_reasoning = bool(
+            re.search(rf"{self._reasoning_key}|split\(.</think>", source)
+        )
         self._write_calls = call_writer(source, self.call_format)
 
     def render(self, chat_input: ChatInput, toolset: Toolset, settings: TemplateSettings) -> str:
-        messages = chat_input.messages
-        self._check_calls(messages)
-        ordered = in_call_order(messages)
-        if self._takes_single_calls:
-            ordered = list(one_call_a_message(ordered))
-        entries = [self._entry(message, settings.thinking) for message in ordered]
-        if toolset.shown and messages[0].role == Role.SYSTEM:
-            entries[0]["content"] += self._dropped_instruction
+        form, messages = self.call_format, chat_input.messages
+        entries = [self._entry(message, settings.thinking) for message in self._arrange(messages)]
+        definitions = self._escape(toolset.definitions)
+        if form and definitions:
+            if messages[0].role == Role.SYSTEM:
+                entries[0]["content"] += self._dropped_instruction
+            form.show_tools(entries, definitions)
         variables = self._escape(callers_variables(chat_input, settings), owned=True)
-        variables |= own_variables(entries, self._escape(toolset.definitions), settings)
+        variables |= own_variables(entries, definitions, settings)
         if chat_input.continue_final_message:
             entries[-1]["content"] += f"{_CUT} "
             markup = _before_cut(self._render(variables | {"add_generation_prompt": False}))
         else:
             markup = self._render(variables)
+            markup = form.open_reply(markup) if form else markup
         start = self._tokenizer.start
         return markup if markup.startswith(start) else start + markup
+
+    def _arrange(self, messages: Sequence[TextMessage]) -> Sequence[TextMessage]:
+        self._check_calls(messages)
+        ordered = in_call_order(messages)
+        if self._takes_single_calls:
+            ordered = list(one_call_a_message(ordered))
+        return self.call_format.arrange(ordered) if self.call_format else ordered
 
     def _check_calls(self, messages: Sequence[TextMessage]) -> None:
         """Before they are put in order, so that an error names the field as it was sent."""
@@ -84,21 +91,21 @@ class ChatTemplate:
                 f"the model's chat template refuses this input: {reason}", "input.messages"
             ) from None
 
-    def _entry(self, message: TextMessage, thinking: bool) -> Message:
+    def _entry(self, message: TextMessage, thinking: bool) -> Entry:
         """A message as templates expect it. Keys without a value are left out."""
         escape = self._tokenizer.escape
-        entry: Message = {"role": str(message.role), "content": escape(message.content)}
+        entry: Entry = {"role": str(message.role), "content": escape(message.content)}
         if message.tool_call_id:
             entry["tool_call_id"] = escape(message.tool_call_id)
         if message.tool_calls and self._renders_calls:
             entry["tool_calls"] = [self._call_entry(call) for call in message.tool_calls]
-        elif message.tool_calls and self._write_calls:
+        elif message.tool_calls and self.call_format and self._write_calls:
             calls = self._write_calls(message.tool_calls, escape)
-            entry["content"] += f"\n{calls}" if message.content else calls
+            entry["content"] = self.call_format.join(entry["content"], calls)
         if message.reasoning_content:
-            entry["reasoning_content"] = escape(message.reasoning_content)
-            if thinking and self.thinks and not self._handles_reasoning:
-                entry["content"] = reasoning_block(entry["reasoning_content"]) + entry["content"]
+            reasoning = entry[self._reasoning_key] = escape(message.reasoning_content)
+            if thinking and self.thinking_format and not self._handles_reasoning:
+                entry["content"] = self.thinking_format.block(reasoning) + entry["content"]
         return entry
 
     def _call_entry(self, call: ToolCall) -> Any:

@@ -15,7 +15,7 @@ from tokenizers import decoders
 
 from edge0 import native
 from edge0.errors import CapacityExceededError, Edge0Error, InvalidArgumentError
-from edge0.text.turn_end import find_turn_end
+from edge0.text.turn_end import find_other_ends, find_turn_end
 from edge0.text.vocabulary import SPACE_SYMBOL, read_vocabulary, reporting_damage
 from edge0.text.window_cache import WindowCache
 from edge0.text.words import MARK, WordSplitter
@@ -76,8 +76,10 @@ class Tokenizer:
         self.control_tokens: dict[int, str] = {
             token: added.content
             for token, added in self._added.items()
-            if added.special or _TAG.fullmatch(added.content)
+            if added.special
+            or (_TAG.fullmatch(added.content) and token not in vocabulary.html_tags)
         }
+        self.control_ids = {piece: token for token, piece in self.control_tokens.items()}
         self._openers = {"<", *(piece[0] for piece in self.control_tokens.values())} - {MARK}
         self._splitter = WordSplitter(vocabulary, self.control_tokens, self._openers)
         self._cache_owner = object()  # not `self`, which the cache would keep in memory
@@ -90,7 +92,7 @@ class Tokenizer:
             for name, token in (("bos_token", self.bos_token), ("eos_token", self.eos_token))
             if token is not None
         }
-        self.adds_bos = bool(metadata.get("tokenizer.ggml.add_bos_token"))
+        self.adds_bos = bool(metadata.get("tokenizer.ggml.add_bos_token", vocabulary.starts))
         self.start = self.named_tokens.get("bos_token", "") if self.adds_bos else ""  # as markup
         self.end_tokens = self._find_end_tokens(metadata, template)
 
@@ -182,7 +184,10 @@ class Tokenizer:
     def token_bytes(self, token: int) -> bytes:
         """Empty for the ids that pad a model's logits beyond its tokenizer."""
         if added := self._added.get(token):
-            return str(added.content).encode()
+            is_piece = not self._byte_level and token not in self.control_tokens
+            return str(
+                added.content.replace(SPACE_SYMBOL, " ") if is_piece else added.content
+            ).encode()
         piece = self._pieces[token] if token < self._piece_count else ""
         if self._byte_level:
             return piece.translate(_TO_BYTES).encode("latin-1", errors="replace")
@@ -217,6 +222,7 @@ class Tokenizer:
         ids = (token for token in chain(listed, named) if isinstance(token, int))
         ends = frozenset(token for token in ids if 0 <= token < self.size)
         turn_end = find_turn_end(template, self.named_tokens, self.control_tokens, ends)
+        ends |= find_other_ends(template, self.control_ids)
         return ends if turn_end is None else ends | {turn_end}
 
 

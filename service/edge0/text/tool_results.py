@@ -79,6 +79,43 @@ def one_call_a_message(messages: Sequence[TextMessage]) -> Iterator[TextMessage]
     yield from later_calls
 
 
+def with_results_in_place(messages: Sequence[TextMessage]) -> list[TextMessage]:
+    """For a template that names each result after a call of the message just before it.
+
+    Neighbouring messages with calls become one, and each call and its result get an id of their
+    own. The messages are in call order already.
+    """
+    placed: list[TextMessage] = []
+    unanswered: deque[str] = deque()
+    for message in in_call_order(list(_with_calls_together(messages))):
+        if message.role != Role.TOOL:
+            calls = [replace(call, id=f"call{at}") for at, call in enumerate(message.tool_calls)]
+            unanswered = deque(call.id for call in calls)
+            placed.append(replace(message, tool_calls=calls))
+        elif unanswered:
+            placed.append(replace(message, tool_call_id=unanswered.popleft()))
+        else:
+            raise InvalidArgumentError(
+                "this model's chat template takes a tool's result only right after its call",
+                "input.messages",
+            )
+    return placed
+
+
+def _with_calls_together(messages: Sequence[TextMessage]) -> Iterator[TextMessage]:
+    for has_calls, neighbours in groupby(messages, lambda message: bool(message.tool_calls)):
+        run = list(neighbours)
+        if not has_calls:
+            yield from run
+            continue
+        yield TextMessage(
+            Role.ASSISTANT,
+            "\n\n".join(each.content for each in run if each.content),
+            "\n\n".join(each.reasoning_content for each in run if each.reasoning_content),
+            [call for each in run for call in each.tool_calls],
+        )
+
+
 def _runs(messages: Sequence[TextMessage]) -> Iterator[tuple[Role, list[int]]]:
     """The indices of neighbours with one role: some servers give each call a message of its own."""
     for role, run in groupby(range(len(messages)), lambda index: messages[index].role):

@@ -14,7 +14,9 @@ from edge0.text.schema import Schema
 MAX_TOOLS = 128
 MAX_TOOL_PARTS = 1 << 16  # of all tools' parameters; each takes up to 120 bytes when parsed
 _NO_PARAMETERS = '{"type": "object", "properties": {}}'
-_NAME = re.compile(r"[\w.:/-]{1,128}")  # safe between any format's quotes and brackets
+NAME_CHARACTER = r"[\w.:/-]"  # safe between any format's quotes and brackets
+MAX_NAME_LENGTH = 128
+_NAME = re.compile(f"{NAME_CHARACTER}{{1,{MAX_NAME_LENGTH}}}")
 
 
 @dataclass(frozen=True)

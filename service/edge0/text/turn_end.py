@@ -7,10 +7,16 @@ from collections.abc import Collection, Mapping
 
 from edge0.text import sandbox
 
-_REASONING, _ANSWER = "some reasoning", "some answer"
+_QUESTION, _REASONING, _ANSWER = "some question", "some reasoning", "some answer"
 _EXCHANGE = (
-    {"role": "user", "content": "some question"},
+    {"role": "user", "content": _QUESTION},
     {"role": "assistant", "content": _ANSWER, "reasoning_content": _REASONING},
+)
+# A template that holds the first of these has the model stop at any of them.
+_OTHER_ENDS = (
+    ("<|call|>",),  # gpt-oss, after a call
+    ("<|tool_response>",),  # Gemma 4, after its calls
+    ("<|observation|>", "<|user|>"),  # GLM ends a turn by beginning the next
 )
 
 
@@ -29,7 +35,14 @@ def find_turn_end(
     marker = control_tokens[token]
     closes_reasoning = marker in before.partition(_REASONING)[2]
     following = _leading_token(closing.removeprefix(marker), control_tokens)
-    return None if closes_reasoning or following in known_ends else token
+    closes_messages = before.partition(_QUESTION)[2].lstrip().startswith(marker)
+    return None if closes_reasoning or (following in known_ends and not closes_messages) else token
+
+
+def find_other_ends(source: object, control_ids: Mapping[str, int]) -> set[int]:
+    """Those that no finished answer shows."""
+    groups = [ends for ends in _OTHER_ENDS if isinstance(source, str) and ends[0] in source]
+    return {control_ids[end] for ends in groups for end in ends if end in control_ids}
 
 
 def _render_exchange(source: object, named_tokens: Mapping[str, str]) -> str:

@@ -1,10 +1,12 @@
 """Reads a tokenizer from a GGUF file's metadata: a `tokenizers` pipeline, and native tables."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from typing import Any
 
 import tokenizers
@@ -14,6 +16,7 @@ from edge0 import native
 from edge0.errors import AssetInvalidError, Edge0Error, IncompatibleError
 
 SPACE_SYMBOL = "▁"  # SentencePiece's spelling of a space
+_HTML_TAG = re.compile(r"</?[a-z]+>|</?h[1-6]>")
 
 
 class TokenType(IntEnum):
@@ -31,6 +34,7 @@ class Splitting:
     patterns: tuple[str, ...]
     whole_words: bool = False  # a word found in the vocabulary skips the merges
     composes: bool = False  # the text is put in NFC first, which GGUF files do not record
+    starts: bool = False  # with a start token, if the file does not say
 
 
 def _words(word: str, digits: str, symbols: str) -> str:
@@ -38,26 +42,34 @@ def _words(word: str, digits: str, symbols: str) -> str:
 
 
 _LEAD = r"[^\r\n\p{L}\p{N}]?"
-_WORD = rf"(?i:'s|'t|'re|'ve|'m|'ll|'d)|{_LEAD}"
+_CONTRACTION = "(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+_WORD = f"{_CONTRACTION}|{_LEAD}"
 _SYMBOLS = r"[^\s\p{L}\p{N}]+[\r\n]*"
 _UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 _GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 _LLAMA3 = _words(_WORD + r"\p{L}+", r"\p{N}{1,3}", _SYMBOLS)
 _QWEN2 = _words(_WORD + r"\p{L}+", r"\p{N}", _SYMBOLS)
 _QWEN35 = _words(_WORD + r"[\p{L}\p{M}]+", r"\p{N}", r"[^\s\p{L}\p{M}\p{N}]+[\r\n]*")
-_TEKKEN = _words(
-    f"{_LEAD}{_UPPER}*{_LOWER}+|{_LEAD}{_UPPER}+{_LOWER}*", r"\p{N}", r"[^\s\p{L}\p{N}]+[\r\n/]*"
-)
+_CASED_WORD = f"{_LEAD}{_UPPER}*{_LOWER}+|{_LEAD}{_UPPER}+{_LOWER}*"
+_PATH_SYMBOLS = r"[^\s\p{L}\p{N}]+[\r\n/]*"
+_TEKKEN = _words(_CASED_WORD, r"\p{N}", _PATH_SYMBOLS)
+_O200K = _words(f"(?:{_CASED_WORD}){_CONTRACTION}?", r"\p{N}{1,3}", _PATH_SYMBOLS)
 
 # By the value of `tokenizer.ggml.pre`.
 SPLITTINGS = {
-    "gpt-2": Splitting((_GPT2,)),
+    **dict.fromkeys(("gpt-2", "granite-docling"), Splitting((_GPT2,))),
     **dict.fromkeys(("refact", "smollm", "starcoder"), Splitting((r"\p{N}", _GPT2))),
-    **dict.fromkeys(("llama-bpe", "llama-v3", "llama3"), Splitting((_LLAMA3,), whole_words=True)),
+    **dict.fromkeys(
+        ("lfm2", "llama-bpe", "llama-v3", "llama3"),
+        Splitting((_LLAMA3,), whole_words=True, starts=True),
+    ),
+    "glm4": Splitting((_LLAMA3,), whole_words=True),
     **dict.fromkeys(("dbrx", "smaug-bpe"), Splitting((_LLAMA3,))),
     **dict.fromkeys(("deepseek-r1-qwen", "qwen2"), Splitting((_QWEN2,), composes=True)),
     "qwen35": Splitting((_QWEN35,), composes=True),
-    "tekken": Splitting((_TEKKEN,), whole_words=True),
+    **dict.fromkeys(("bailingmoe", "bailingmoe2"), Splitting((_QWEN2,))),
+    "tekken": Splitting((_TEKKEN,), whole_words=True, starts=True),
+    "gpt-4o": Splitting((_O200K,), whole_words=True),
 }
 
 
@@ -75,6 +87,15 @@ class Vocabulary:
     added: dict[int, AddedToken]  # by token
     # SentencePiece puts a space before the text even if it has one; the pipeline would not.
     doubles_first_space: bool = False
+    starts: bool = False  # with a start token, if the file does not say
+
+    @cached_property
+    def html_tags(self) -> frozenset[int]:
+        """Gemma's added tokens include HTML tags, which are text like any other."""
+        if self.model.pieces.find("<start_of_turn>") is None:
+            return frozenset()
+        tags = ((token, entry.content) for token, entry in self.added.items() if not entry.special)
+        return frozenset(token for token, text in tags if _HTML_TAG.fullmatch(text))
 
 
 @contextmanager
@@ -102,10 +123,11 @@ def read_vocabulary(metadata: Mapping[str, Any]) -> Vocabulary:
         return _published(document)
 
     kind = metadata["tokenizer.ggml.model"]
-    if kind not in ("gpt2", "llama"):
+    readers = {"gpt2": _byte_level, "llama": _sentencepiece, "gemma4": _merged_pieces}
+    if kind not in readers:
         raise IncompatibleError(f"tokenizers of the kind {kind!r:.60} are not supported")
     pieces, added = _listed_pieces(metadata)
-    return (_byte_level if kind == "gpt2" else _sentencepiece)(metadata, pieces, added)
+    return readers[kind](metadata, pieces, added)
 
 
 def _listed_pieces(metadata: Mapping[str, Any]) -> tuple[native.Pieces, dict[int, AddedToken]]:
@@ -183,7 +205,19 @@ def _byte_level(
         [pre_tokenizers.Split(Regex(pattern), "isolated") for pattern in splitting.patterns]
     )
     pipeline.decoder = decoders.ByteLevel()
-    return Vocabulary(pipeline, native.Bpe.from_merges(pieces, merges, options), added)
+    model = native.Bpe.from_merges(pieces, merges, options)
+    return Vocabulary(pipeline, model, added, starts=splitting.starts)
+
+
+def _merged_pieces(
+    metadata: Mapping[str, Any], pieces: native.Pieces, added: dict[int, AddedToken]
+) -> Vocabulary:
+    """Gemma 4 has SentencePiece's pieces, with a list of merges in place of their scores."""
+    merges = _packed(metadata["tokenizer.ggml.merges"])
+    model = native.Bpe.from_merges(pieces, merges, native.BpeOptions(byte_fallback=True))
+    pipeline = tokenizers.Tokenizer(models.BPE())
+    pipeline.normalizer = normalizers.Replace(" ", SPACE_SYMBOL)
+    return Vocabulary(pipeline, model, added, starts=True)
 
 
 def _sentencepiece(
@@ -198,4 +232,11 @@ def _sentencepiece(
     scheme = "never" if not prefixed else "first" if pieces.find("[INST]") in added else "always"
     pipeline = tokenizers.Tokenizer(models.BPE())
     pipeline.pre_tokenizer = pre_tokenizers.Metaspace(SPACE_SYMBOL, scheme, split=False)
-    return Vocabulary(pipeline, model, added, doubles_first_space=prefixed)
+    if metadata.get("general.architecture") == "phi3":  # nor that Phi-3's tags take the space after
+        added = {token: _as_in_phi_3(entry) for token, entry in added.items()}
+    return Vocabulary(pipeline, model, added, doubles_first_space=prefixed, starts=True)
+
+
+def _as_in_phi_3(entry: AddedToken) -> AddedToken:
+    strips = entry.content not in ("<unk>", "<s>", "<|endoftext|>")
+    return AddedToken(entry.content, rstrip=strips, special=entry.special, normalized=False)

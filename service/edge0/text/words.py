@@ -67,6 +67,7 @@ class WordSplitter:
 
         # Tokens that are not "normalized" are looked for before the normalizer drops the marks.
         added = vocabulary.added | {token: _raw(vocabulary.added[token]) for token in controls}
+        added |= {token: AddedToken(added[token].content) for token in vocabulary.html_tags}
         pipeline.add_tokens(list(added.values()))
         self._added = {pipeline.token_to_id(entry.content): token for token, entry in added.items()}
         after_opener = f"(?<=[{''.join(map(re.escape, openers))}])"

@@ -4,7 +4,7 @@ Only the tools that the model has named get their arguments' rules, so a turn pa
 that it makes, however many tools are on offer.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 
 from edge0.text.constraints.footprint import TooLargeError
@@ -13,11 +13,11 @@ from edge0.text.constraints.json_rules import JsonRules
 from edge0.text.constraints.lark_source import refusal, to_lark
 from edge0.text.constraints.matcher import Index, Matcher
 from edge0.text.formats.base import GAP, CallFormat
-from edge0.text.parser import Thinking
 from edge0.text.prompt import Prompt
 from edge0.text.rules import OutputRules
 from edge0.text.schema import Schema
 from edge0.text.schema.outline import ANY_ARGUMENTS, ANY_VALUE, Outline
+from edge0.text.thinking import Thinking
 from edge0.text.tokenizer import Tokenizer
 
 Start = Callable[[Grammar, bool], str]  # writes the start rule, with exact schemas or without
@@ -31,6 +31,7 @@ class Compiler:
         tokenizer: Tokenizer,
         index: Index,
         form: CallFormat | None,
+        answer_header: Sequence[str],
         prompt: Prompt,
         rules: OutputRules,
         answer_schema: Schema | None,
@@ -39,7 +40,9 @@ class Compiler:
         self._index = index
         self._toolset = prompt.toolset
         self._form = form if prompt.toolset.schemas else None
-        self._thinking = prompt.thinking is not Thinking.OFF
+        self._answer_header = answer_header
+        # The parser drops line breaks after reasoning, unless a header must follow.
+        self._drops_breaks = prompt.thinking is not Thinking.OFF and not answer_header
         self._rules = rules
         self._answer_schema = answer_schema
 
@@ -57,9 +60,9 @@ class Compiler:
                 tools = self._tools(named if exact else ())
                 ways.append(self._form.constrain(grammar, tools, self._toolset.several))
             if not self._toolset.required:
-                ways.append(self._answer(grammar, exact))
-            # The parser drops line breaks after reasoning.
-            return (r"/\n\n?/? " if self._thinking else "") + either(ways)
+                header = map(grammar.tag, self._answer_header)
+                ways.append(" ".join([*header, self._answer(grammar, exact)]))
+            return (r"/\n\n?/? " if self._drops_breaks else "") + either(ways)
 
         return self._compile(start)
 

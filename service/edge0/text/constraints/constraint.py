@@ -8,7 +8,8 @@ from collections import deque
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from edge0.text.parser import THINK_CLOSE, THINK_OPEN, Block, Parser, Thinking
+from edge0.text.parser import Block, Parser
+from edge0.text.thinking import Thinking
 from edge0.text.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ class Constraint:
         self._mask: bytes | None = None  # a matcher's, for the next token
         self._in_reasoning = parser.in_reasoning
         self._opening = (  # tokens that may begin the turn, besides those of the grammar
-            tokenizer.encode_continuation(THINK_OPEN)
+            tokenizer.encode_continuation(parser.thinking_format.opener)
             if self._turn and thinking is Thinking.POSSIBLE
             else ()
         )
@@ -117,10 +118,10 @@ class Constraint:
             return
         is_spent = self._budget is not None and self._budget <= 0
         # A tag spelt in plain tokens must not end in one that also begins the answer, unchecked.
-        if (self._turn or is_spent) and self._parser.stream.unread.endswith(THINK_CLOSE[:-1]):
-            self._forced.extend(self._tokenizer.encode_continuation(THINK_CLOSE[-1]))
-        elif is_spent:
-            self._forced.extend(self._tokenizer.encode_continuation("\n" + THINK_CLOSE))
+        form = self._parser.thinking_format
+        rest = form.rest_of_closer(self._parser.stream.unread)
+        if is_spent or (self._turn and rest):
+            self._forced.extend(self._tokenizer.encode_continuation(rest or form.closing))
 
 
 def _flip(mask: bytes, tokens: Iterable[int]) -> bytes:

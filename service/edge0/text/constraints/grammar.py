@@ -15,6 +15,7 @@ from edge0.text.tokenizer import Tokenizer
 
 # Else llguidance spells out all the text that a grammar forces, be it gigabytes, in one step.
 _NO_FORCING = '%llguidance {"no_forcing": true}'
+_ANY_TEXT = "/(?s:.*)/"
 # Of a rule. llguidance cannot take back tokens in a grammar that has one.
 _ONE_WAY_OPTION = re.compile(r"\b(stop|suffix|max_tokens)\s*[=#/]")
 
@@ -32,7 +33,7 @@ class Grammar:
     """Each method returns a Lark expression, or raises TooLargeError."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
-        self._control_tokens = tokenizer.control_tokens
+        self._control_tokens = tokenizer.control_ids
         self._lines: list[str] = []
         self._names: dict[tuple[str, str], str] = {}
         self._parts: list[dict[str, Any]] = []
@@ -42,9 +43,20 @@ class Grammar:
 
     def tag(self, text: str) -> str:
         """The text, or the control token that has it."""
-        tokens = [token for token, piece in self._control_tokens.items() if piece == text]
-        self._tags.update(tokens)
-        return either([literal(text), *(f"<[{token}]>" for token in tokens)])
+        return either([literal(text), *self._tokens(text)])
+
+    def text_through(self, terminal: str, closer: str) -> str:
+        """Text that fits the terminal and does not hold the closer, and then that tag."""
+        text = f"(({terminal}) & ~({_ANY_TEXT} {literal(closer)} {_ANY_TEXT}))"
+        if tokens := self._tokens(closer):
+            return f"{self.terminal(text)} {either(tokens)}"
+        return self.rule(self.terminal(f"{text} {literal(closer)}"), "[lazy]")
+
+    def _tokens(self, text: str) -> list[str]:
+        if (token := self._control_tokens.get(text)) is None:
+            return []
+        self._tags.add(token)
+        return [f"<[{token}]>"]
 
     def name(self) -> str:
         """For a rule that is used before it is defined."""

@@ -4,7 +4,7 @@ llguidance's own rules for a schema hold keys to one order, so a model that writ
 first loses the earlier one. Here it only supplies the strings and numbers that have limits.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from edge0.text.constraints.any_order import Brackets, Members, any_order
 from edge0.text.constraints.grammar import Grammar, either, literal, repeat
@@ -19,6 +19,7 @@ from edge0.text.schema.outline import (
     Outline,
     Text,
 )
+from edge0.text.schema.patterns import for_whole_text
 
 # One line and single spaces: given room for more, a model with nothing to say fills it.
 COLON, COMMA = "/: ?/", "/, ?/"
@@ -39,6 +40,8 @@ _UNLIMITED: dict[Text | Number, str] = {
 
 
 class JsonRules:
+    """A notation with other keys or strings overrides the four methods that spell them."""
+
     def __init__(self, grammar: Grammar, outline: Outline, keep_order: bool = False) -> None:
         """`keep_order` is for required keys, where a caller may want reasons before a verdict."""
         self._grammar = grammar
@@ -58,6 +61,25 @@ class JsonRules:
             self._grammar.define(self._names[node], self._either(self._outline.nodes[node]))
         return expression
 
+    def key(self, name: str) -> str:
+        return key(name)
+
+    def other_key(self, texts: Sequence[Text], taken: Sequence[str]) -> str:
+        """A key that has one of the forms, and is not a listed one."""
+        if taken and Text() in texts:
+            return self._grammar.terminal(f"{_UNLIMITED[Text()]} & ~{either(map(key, taken))}")
+        return self._either(texts)
+
+    def scalars(self, values: Sequence[object]) -> str:
+        """One of these constants. As one terminal, a long list of them is cheap."""
+        return self._grammar.terminal(either(literal(to_json(value)) for value in values))
+
+    def text(self, form: Text) -> str:
+        return self._scalar(form)
+
+    def _scalar(self, form: Text | Number) -> str:
+        return _UNLIMITED.get(form) or self._grammar.scalar(form.keywords)
+
     def _node(self, node: Node) -> str:
         if node in self._names:
             return self._names[node]
@@ -73,11 +95,11 @@ class JsonRules:
         words, others = [], []
         for form in forms:
             if isinstance(form, Constant) and not isinstance(form.value, dict | list):
-                words.append(self._constant(form.value))
+                words.append(form.value)
             else:
                 others.append(self._form(form))
-        if words:  # as one terminal, a long list of them is cheap
-            others.append(self._grammar.terminal(either(words)))
+        if words:
+            others.append(self.scalars(words))
         return either(others)
 
     def _form(self, form: Form) -> str:
@@ -87,18 +109,18 @@ class JsonRules:
             return self._array(form)
         if isinstance(form, Object):
             return self._object(form)
-        return _UNLIMITED.get(form) or self._grammar.scalar(form.keywords)
+        return self.text(form) if isinstance(form, Text) else self._scalar(form)
 
     def _constant(self, value: object) -> str:
         if isinstance(value, dict):
             members = (
-                f"{key(name)} {COLON} {self._constant(each)}" for name, each in value.items()
+                f"{self.key(name)} {COLON} {self._constant(each)}" for name, each in value.items()
             )
             return f"{BRACES.opening} {f' {COMMA} '.join(members)} {BRACES.closing}"
         if isinstance(value, list):
             items = map(self._constant, value)
             return f"{SQUARE.opening} {f' {COMMA} '.join(items)} {SQUARE.closing}"
-        return literal(to_json(value))
+        return self.scalars([value])
 
     def _array(self, form: Array) -> str:
         choices = [] if form.rest is None or form.first else self._outline.nodes[form.rest]
@@ -112,7 +134,7 @@ class JsonRules:
     def _object(self, form: Object) -> str:
         members = members_of(
             form,
-            lambda name, node: f"{key(name)} {COLON} {self._node(node)}",
+            lambda name, node: f"{self.key(name)} {COLON} {self._node(node)}",
             lambda name, node: f"{self._other_key(name, form)} {COLON} {self._node(node)}",
             self._keep_order,
         )
@@ -123,9 +145,7 @@ class JsonRules:
     def _other_key(self, node: Node, form: Object) -> str:
         texts = [each for each in self._outline.nodes[node] if isinstance(each, Text)]
         taken = [*form.members, *sorted(form.banned)]
-        if taken and Text() in texts:
-            return self._grammar.terminal(f"{_UNLIMITED[Text()]} & ~{either(map(key, taken))}")
-        return self._either(texts) if texts else self._node(node)
+        return self.other_key(texts, taken) if texts else self._node(node)
 
     def _row(self, first: list[str], rest: str, form: Array | Object, brackets: Brackets) -> str:
         """The `first` items in their order, then any number of `rest`, within the form's counts."""
@@ -142,6 +162,17 @@ class JsonRules:
 
 def key(name: str) -> str:
     return literal(to_json(name))
+
+
+def text_terminal(form: Text) -> str:
+    """For a string as it is, with no quotes or escapes."""
+    from llguidance import regex_to_lark
+
+    length = f"(?s:.{{{form.least},{'' if form.most is None else form.most}}})"
+    patterns = [regex_to_lark(for_whole_text(each) or "()", "dw") for each in form.patterns]
+    if form.least or form.most is not None or not patterns:
+        patterns.append(length)
+    return " & ".join(f"/{pattern}/" for pattern in patterns)
 
 
 def members_of(

@@ -1,14 +1,13 @@
 """Arguments that are written without quotes, so that only the schema can say what `0042` is."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from edge0.text.constraints.grammar import either, literal
-from edge0.text.constraints.json_rules import JsonRules
+from edge0.text.constraints.json_rules import JsonRules, text_terminal
+from edge0.text.formats.literals import PYTHON_WORDS, as_json_text
 from edge0.text.json_text import parse_json, to_json
 from edge0.text.schema.outline import ANYTHING, Array, Constant, Form, Number, Object, Outline, Text
-from edge0.text.schema.patterns import for_whole_text
-
-_PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}  # as Jinja prints them
+from edge0.text.stream import Reading, Sink
 
 
 def forms_of(outline: Outline, key: str) -> list[Form]:
@@ -19,13 +18,31 @@ def forms_of(outline: Outline, key: str) -> list[Form]:
     return [form for node in dict.fromkeys(nodes) for form in outline.nodes[node]]
 
 
-def is_text(forms: Sequence[Form]) -> bool:
+def to_bare(value: object) -> str:
+    return value if isinstance(value, str) else to_json(value)
+
+
+def read_bare_value(
+    read: Callable[[Sink], Reading[None]], forms: Sequence[Form], sink: Sink
+) -> Reading[None]:
+    """Passes on as JSON the text that `read` finds: as it arrives, if it can only be a string."""
+    if _is_text(forms):
+        sink('"')
+        yield from read(as_json_text(sink))
+        sink('"')
+    else:
+        parts: list[str] = []
+        yield from read(parts.append)
+        sink(_to_typed_json("".join(parts), forms))
+
+
+def _is_text(forms: Sequence[Form]) -> bool:
     return all(isinstance(form, Text) or _word(form) is not None for form in forms)
 
 
-def to_typed_json(text: str, forms: Sequence[Form]) -> str:
+def _to_typed_json(text: str, forms: Sequence[Form]) -> str:
     """What the text reads as, if a form other than a string takes that; else the text itself."""
-    written = _PYTHON_WORDS.get(text.strip(), text.strip())
+    written = PYTHON_WORDS.get(text.strip(), text.strip())
     try:
         value = parse_json(written)
     except ValueError:
@@ -37,13 +54,13 @@ def to_typed_json(text: str, forms: Sequence[Form]) -> str:
 def bare_rules(json_rules: JsonRules, forms: Sequence[Form]) -> tuple[list[str], list[str]]:
     """Terminals for the forms that are strings, and expressions for the others."""
     if Text() in forms:  # it covers all the others
-        return [_text_rule(Text())], []
-    texts = [_text_rule(form) for form in forms if isinstance(form, Text)]
+        return [text_terminal(Text())], []
+    texts = [text_terminal(form) for form in forms if isinstance(form, Text)]
     if words := [literal(word) for word in map(_word, forms) if word is not None]:
         texts.append(either(words))
-    typed = [form for form in forms if not is_text([form])]
+    typed = [form for form in forms if not _is_text([form])]
     constants = {to_json(form.value) for form in typed if isinstance(form, Constant)}
-    others = [literal(word) for word, meaning in _PYTHON_WORDS.items() if meaning in constants]
+    others = [literal(word) for word, meaning in PYTHON_WORDS.items() if meaning in constants]
     return texts, [*others, json_rules.value(typed)] if typed else []
 
 
@@ -58,13 +75,3 @@ def _takes(form: Form, value: object) -> bool:
     if isinstance(form, Number):
         return type(value) is int or (type(value) is float and not form.whole)
     return (type(form), type(value)) in ((Array, list), (Object, dict))
-
-
-def _text_rule(form: Text) -> str:
-    from llguidance import regex_to_lark
-
-    length = f"(?s:.{{{form.least},{'' if form.most is None else form.most}}})"
-    patterns = [regex_to_lark(for_whole_text(each) or "()", "dw") for each in form.patterns]
-    if form.least or form.most is not None or not patterns:
-        patterns.append(length)
-    return " & ".join(f"/{pattern}/" for pattern in patterns)

@@ -1,14 +1,13 @@
-"""`{"name": ..., "arguments": ...}`, which three formats share."""
+"""`{"name": ..., "arguments": ...}`, which several formats share."""
 
 from edge0.text.calls import Calls, read_value
 from edge0.text.constraints.grammar import Grammar, either
 from edge0.text.constraints.json_rules import BRACES, COLON, COMMA, JsonRules, key
-from edge0.text.formats.base import Escape, Tools
+from edge0.text.formats.base import Escape, Tools, argument_rules
 from edge0.text.messages import ToolCall
-from edge0.text.stream import MalformedError, Markers, Reading, Stream
+from edge0.text.stream import MalformedError, Reading, Stream
 
 _ARGUMENT_KEYS = ("arguments", "parameters")
-_WORD_END = Markers(('"', "<", "\n"))  # so that a broken call cannot swallow a tag
 
 
 def read_call_object(stream: Stream, calls: Calls) -> Reading[str]:
@@ -43,19 +42,22 @@ def read_call_object(stream: Stream, calls: Calls) -> Reading[str]:
     return name
 
 
+def read_whole_call(stream: Stream, calls: Calls) -> Reading[None]:
+    """Where a tag has announced it, a call may leave out its arguments."""
+    name = yield from read_call_object(stream, calls)
+    if not calls.open:
+        calls.begin(name)
+
+
 def write_call_object(call: ToolCall, escape: Escape, word: str = "arguments") -> str:
     return escape(f'{{"name": "{call.name}", "{word}": {call.arguments_json or "{}"}}}')
 
 
 def constrain_call_object(grammar: Grammar, tools: Tools) -> str:
     """The name comes first, since it decides what the arguments may be."""
-    by_outline: dict[int, str] = {}
-    calls = []
-    for name, outline in tools.items():
-        if id(outline) not in by_outline:
-            by_outline[id(outline)] = grammar.rule(JsonRules(grammar, outline).root())
-        arguments = f"{either(map(key, _ARGUMENT_KEYS))} {COLON} {by_outline[id(outline)]}"
-        calls.append(f"{key(name)} {COMMA} {arguments}")
+    rules = argument_rules(grammar, tools, lambda outline: JsonRules(grammar, outline).root())
+    arguments = f"{either(map(key, _ARGUMENT_KEYS))} {COLON}"
+    calls = (f"{key(name)} {COMMA} {arguments} {rule}" for name, rule in rules.items())
     kind = f"({key('type')} {COLON} {key('function')} {COMMA})?"
     return grammar.rule(
         f"{BRACES.opening} {kind} {key('name')} {COLON} {either(calls)} {BRACES.closing}"
@@ -64,7 +66,5 @@ def constrain_call_object(grammar: Grammar, tools: Tools) -> str:
 
 def _read_word(stream: Stream) -> Reading[str]:
     yield from stream.expect('"')
-    parts: list[str] = []
-    if (yield from stream.until(_WORD_END, parts.append)) != '"':
-        raise MalformedError
-    return str(read_value(f'"{"".join(parts)}"'))
+    word = yield from stream.text_before('"', "<", "\n")  # so that a broken call swallows no tag
+    return str(read_value(f'"{word}"'))

@@ -7,7 +7,7 @@ from edge0.text.constraints.grammar import Grammar
 from edge0.text.formats.base import GAP, CallFormat, Escape, Tools
 from edge0.text.formats.call_object import (
     constrain_call_object,
-    read_call_object,
+    read_whole_call,
     write_call_object,
 )
 from edge0.text.messages import ToolCall
@@ -20,6 +20,7 @@ class TaggedJson(CallFormat):
     signs: tuple[str, ...] = (OPEN,)
     openers = (OPEN,)
     closers = (CLOSE,)
+    padding = "\n"  # between the tags and the body
 
     def read(self, stream: Stream, calls: Calls) -> Reading[None]:
         yield from self.read_body(stream, calls)
@@ -27,15 +28,16 @@ class TaggedJson(CallFormat):
         calls.end()
 
     def write(self, calls: Sequence[ToolCall], escape: Escape) -> str:
-        return "\n".join(f"{OPEN}\n{self.write_body(call, escape)}\n{CLOSE}" for call in calls)
+        return self.padding.join(
+            self.padding.join((self.openers[0], self.write_body(call, escape), self.closers[0]))
+            for call in calls
+        )
 
     def constrain_block(self, grammar: Grammar, tools: Tools, several: bool) -> str:
-        return f"{self.constrain_body(grammar, tools)} {GAP} {grammar.tag(CLOSE)}"
+        return f"{self.constrain_body(grammar, tools)} {GAP} {grammar.tag(self.closers[0])}"
 
     def read_body(self, stream: Stream, calls: Calls) -> Reading[None]:
-        name = yield from read_call_object(stream, calls)
-        if not calls.open:
-            calls.begin(name)
+        yield from read_whole_call(stream, calls)
 
     def write_body(self, call: ToolCall, escape: Escape) -> str:
         return write_call_object(call, escape)

@@ -82,9 +82,9 @@ class Outline:
 def basic_nodes() -> list[list[Form]]:
     """ANYTHING and ANY_TEXT."""
     constants = map(Constant, (None, True, False))
-    return [[*constants, Text(), Number(), Array(), _ANY_OBJECT], [Text()]]
+    return [[*constants, Text(), Number(), Array(), ANY_OBJECT], [Text()]]
 
 
-_ANY_OBJECT = Object(others=((ANY_TEXT, ANYTHING),))
+ANY_OBJECT = Object(others=((ANY_TEXT, ANYTHING),))
 ANY_VALUE = Outline(basic_nodes(), ANYTHING)
-ANY_ARGUMENTS = Outline([*basic_nodes(), [_ANY_OBJECT]], 2)
+ANY_ARGUMENTS = Outline([*basic_nodes(), [ANY_OBJECT]], 2)
