@@ -93,7 +93,8 @@ class Chat:
         template = self._template
         if template is None:
             raise UnsupportedError(
-                "this model has no chat template; use an instruction-tuned one, or a raw prompt"
+                "this model has no chat template; use an instruction-tuned one, or a raw prompt",
+                "chat_template",
             )
         check_input(input)
         if input_length(input) > COUNTED_EXACTLY:
@@ -103,6 +104,7 @@ class Chat:
             input = abridged.without_unprinted_reasoning(printed)
         markup, toolset = _markup(template, input, settings)
 
+        has_instructions = bool(toolset.shown) or input.messages[0].role == Role.SYSTEM
         state, in_answer = Thinking.OFF, input.continue_final_message
         form = template.thinking_format
         if form and not in_answer:
@@ -115,7 +117,6 @@ class Chat:
         if not tokens:
             raise InvalidArgumentError("the input renders as an empty prompt", "input.messages")
         text = self._tokenizer.unescape(markup)
-        has_instructions = bool(input.tools) or input.messages[0].role == Role.SYSTEM
         points = self._branch_points(tokens, has_instructions)
         return Prompt(text, tokens, points, state, toolset, in_answer)
 
