@@ -105,9 +105,9 @@ def test_each_module_has_its_own_scale(tiny_model, tmp_path):
     saved = {name: t.astype(np.float32) for name, t in load_file(folder / WEIGHTS).items()}
     changes = changes_of(folder, tiny_model("llama"))
     for layer, module, name, scale in [
-        (0, "o_proj", "attn_output", 2 / 4**0.5),
-        (0, "v_proj", "attn_v", 2 / 2**0.5),
-        (1, "v_proj", "attn_v", 3 / 2**0.5),
+        (0, "o_proj", "attn_output", 1 / 4**0.5),
+        (0, "v_proj", "attn_v", 1 / 2**0.5),
+        (1, "v_proj", "attn_v", 1.5 / 2**0.5),
     ]:
         prefix = f"base_model.model.model.layers.{layer}.self_attn.{module}"
         product = saved[f"{prefix}.lora_B.weight"] @ saved[f"{prefix}.lora_A.weight"]

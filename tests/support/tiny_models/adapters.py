@@ -27,12 +27,16 @@ _SMOL_CONFIG = CONFIGS["llama"] | {
     "num_key_value_heads": 3,
 }
 _DELTA_RULE = ("in_proj_qkv", "in_proj_z", "in_proj_a", "in_proj_b", "out_proj")
-_PATTERNS = {"rank_pattern": {"v_proj": 2}, "alpha_pattern": {r"layers\.1\..*": 3}}
+_PATTERNS = {"rank_pattern": {"v_proj": 2}, "alpha_pattern": {r"layers\.1\..*": 1.5}}
 
 # Those with stored logits. Each names its model, and what it adapts.
 ADAPTERS = {
     "llama": ("llama", ATTENTION + MLP, {}),
-    "llama_patterns": ("llama", (*ATTENTION, "lm_head"), _PATTERNS | {"use_rslora": True}),
+    "llama_patterns": (
+        "llama",
+        (*ATTENTION, "lm_head"),
+        _PATTERNS | {"use_rslora": True, "lora_alpha": 1},
+    ),
     "llama_embedding": ("llama", ("embed_tokens",), {}),
     "phi3": ("phi3", ("qkv_proj", "o_proj", "gate_up_proj", "down_proj"), {}),
     "qwen35": ("qwen35", ATTENTION + MLP + _DELTA_RULE, {}),
