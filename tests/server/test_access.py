@@ -20,7 +20,7 @@ UNAUTHENTICATED = grpc.StatusCode.UNAUTHENTICATED
 
 
 def check(listen, **settings):
-    check_exposure(parse_address(listen), ServerOptions(listen=listen, **settings))
+    check_exposure(parse_address(listen), ServerOptions(listen=listen, **settings), "listen")
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,10 @@ class ServerProcess:
     def address(self):
         return self.wait_for("listening")["address"]
 
+    @property
+    def http_address(self):
+        return self.wait_for("listening")["http"]
+
     def stderr(self):
         return Path(self._stderr.name).read_text()
 

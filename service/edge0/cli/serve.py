@@ -42,6 +42,9 @@ class ServeOptions:
         bool, option("load-on-demand", "Load the model that a call names; idle ones make room.")
     ] = False
     listen: Annotated[str, option("listen", "HOST:PORT or unix:PATH.")] = "127.0.0.1:50051"
+    http_listen: Annotated[
+        str | None, option("http-listen", "Also serve OpenAI's and Anthropic's APIs on HOST:PORT.")
+    ] = None
     api_key_file: Annotated[Path | None, option("api-key-file", "The key callers need.")] = None
     tls_cert: Annotated[Path | None, option("tls-cert", "The server's certificate, PEM.")] = None
     tls_key: Annotated[Path | None, option("tls-key", "Its private key, PEM.")] = None
@@ -84,6 +87,7 @@ class ServeOptions:
         }
         return ServerOptions(
             listen=self.listen,
+            http_listen=self.http_listen,
             models=self.model or (),
             models_dir=self.models_dir,
             lock_models=self.lock_models,

@@ -1,4 +1,4 @@
-"""The engine over gRPC. Only rules of transport live here."""
+"""The engine over gRPC, and over HTTP in `http`. Only rules of transport live here."""
 
 from edge0.server.options import ServerOptions
 from edge0.server.server import Server, serving

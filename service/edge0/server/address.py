@@ -17,6 +17,12 @@ from edge0.errors import ConflictError, InvalidArgumentError
 _HOST_PORT = re.compile(r"(?:\[([\w:.]+)\]|([\w.-]{1,253})):(\d{1,5})", re.ASCII)
 
 
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host.lower() == "localhost"
+
+
 @dataclass(frozen=True)
 class TcpAddress:
     host: str
@@ -36,9 +42,7 @@ class TcpAddress:
 
     @property
     def is_local(self) -> bool:
-        with suppress(ValueError):
-            return ipaddress.ip_address(self.host).is_loopback
-        return self.host.lower() == "localhost"
+        return is_loopback(self.host)
 
     def bound_to(self, port: int) -> Self:
         return replace(self, port=port)

@@ -23,6 +23,10 @@ class Health(HealthServicer):
         self._withdrawn = self._closed = False
         self._watches = 0
 
+    @property
+    def is_ready(self) -> bool:
+        return self._serving[EDGE0_SERVICE]
+
     def announce(self) -> None:
         with self._changed:
             self._serving[EDGE0_SERVICE] = not self._withdrawn

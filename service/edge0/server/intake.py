@@ -17,7 +17,7 @@ from google.protobuf.message import DecodeError, Message
 from edge0.errors import InvalidArgumentError
 from edge0.heap import return_freed_heap
 from edge0.server.health import EDGE0_SERVICE
-from edge0.server.holdings import SMALL_BYTES, Holdings
+from edge0.server.holdings import SMALL_BYTES, Call, Holdings
 from edge0.server.lanes import MAX_WAITING, Lane
 from edge0.server.refusals import refusing
 from edge0.server.wire import check_items
@@ -69,16 +69,25 @@ class Intake(grpc.ServerInterceptor):
             holdings.held_bytes, holdings.peak_bytes, holdings.limit_bytes, waiting
         )
 
+    def reading(self, call: Call) -> AbstractContextManager[None]:
+        """A place in which to read a request that may be large."""
+        return _reading(self._heavy_reads, call)
+
+    @contextmanager
+    def working(self, size: int, is_wanted: Callable[[], bool]) -> Iterator[None]:
+        """One request at a time is more than its bytes, and is worked on, inside this block."""
+        with self._work.place(is_wanted, size):
+            try:
+                yield
+            finally:
+                if size > SMALL_BYTES:
+                    return_freed_heap()
+
     @contextmanager
     def parsed(self, data: bytes, kind: type[M], is_wanted: Callable[[], bool]) -> Iterator[M]:
-        """One request at a time is a message, and is worked on, inside this block."""
-        with self._work.place(is_wanted, len(data)):
-            try:
-                check_items(data, kind.DESCRIPTOR)
-                yield _parse(kind.FromString, data)
-            finally:
-                if len(data) > SMALL_BYTES:
-                    return_freed_heap()
+        with self.working(len(data), is_wanted):
+            check_items(data, kind.DESCRIPTOR)
+            yield _parse(kind.FromString, data)
 
     def intercept_service(
         self,
@@ -99,12 +108,12 @@ class Intake(grpc.ServerInterceptor):
         return serve(partial(behaviour, handler), response_serializer=handler.response_serializer)
 
     def _generate(self, handler: Any, requests: Requests, call: grpc.ServicerContext) -> Any:
-        with refusing(call), _reading(self._heavy_reads, call):
+        with refusing(call), self.reading(call):
             return handler.unary_stream(_only(requests), call)
 
     def _heavy(self, handler: Any, requests: Requests, call: grpc.ServicerContext) -> Any:
         """The method answers in bytes too, which it has admitted."""
-        with refusing(call), _reading(self._heavy_reads, call):
+        with refusing(call), self.reading(call):
             data = _only(requests)
             self.holdings.admit(call, len(data))
         return handler.unary_unary(data, call)
@@ -127,7 +136,7 @@ class Intake(grpc.ServerInterceptor):
         return handler.stream_stream(messages(), call)
 
 
-def _reading(lane: Lane, call: grpc.ServicerContext) -> AbstractContextManager[None]:
+def _reading(lane: Lane, call: Call) -> AbstractContextManager[None]:
     """A sender that stalls while others wait loses its call."""
     return lane.place(call.is_active, evict=call.cancel)
 

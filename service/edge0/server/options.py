@@ -15,6 +15,7 @@ _BUFFERS = 12  # requests of the largest size that are read, copied and held at 
 @dataclass(frozen=True, kw_only=True)
 class ServerOptions:
     listen: str  # HOST:PORT or unix:PATH; port 0 takes a free one
+    http_listen: str | None = None  # HOST:PORT
     models: Sequence[str] = ()  # loaded at start-up
     models_dir: Path | None = None
     lock_models: bool = False

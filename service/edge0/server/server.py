@@ -1,5 +1,6 @@
 """A server's life: it listens, loads its models, serves, drains and stops."""
 
+import os
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -14,7 +15,7 @@ from grpc_reflection.v1alpha import reflection
 from edge0.assets import Progress, locate, model_name
 from edge0.engine import Runtime
 from edge0.errors import ConflictError, RuntimeEndedError
-from edge0.server.access import KeyCheck, check_exposure, tls_credentials
+from edge0.server.access import KeyCheck, check_exposure, tls_context, tls_credentials
 from edge0.server.address import Address, TcpAddress, binding, parse_address
 from edge0.server.catalog import Catalog
 from edge0.server.health import EDGE0_SERVICE, HEALTH_SERVICE, MAX_WATCHES, Health
@@ -28,6 +29,7 @@ from edge0.server.streams import MAX_UNREAD, Outcome, Streams
 from edge0_client.edge0_pb2_grpc import add_Edge0Servicer_to_server
 
 if TYPE_CHECKING:
+    from edge0.server.http.listener import Listener
     from edge0.server.metrics import Metrics
 
 _SPARE_THREADS = 128  # for short calls, beside all those that may stay open
@@ -51,7 +53,7 @@ class Server:
 
     def __init__(self, options: ServerOptions) -> None:
         address = parse_address(options.listen)
-        check_exposure(address, options)
+        check_exposure(address, options, "listen")
         credentials = tls_credentials(options)
         self._options = options
         self._catalog = Catalog(options.models_dir)
@@ -69,6 +71,7 @@ class Server:
                 self.runtime, self._catalog, residents, streams, self._intake, options.lock_models
             )
             self._servicer.starting = True
+            self.http = self._open_http(resources, streams)
             self._grpc = self._create_grpc_server(resources)
             self.address = self._bind(address, credentials)
             self._grpc.start()
@@ -76,6 +79,7 @@ class Server:
         log(
             "listening",
             address=self.address,
+            http=self.http and str(self.http.address),
             tls=bool(credentials),
             metrics=self.metrics and str(self.metrics.address),
         )
@@ -112,7 +116,10 @@ class Server:
                 self.runtime.shutdown(self._options.drain_timeout)
             finally:
                 self._health.close()
-                self._grpc.stop(_PARTING_SECONDS).wait()
+                stopped = self._grpc.stop(_PARTING_SECONDS)
+                if self.http:
+                    self.http.stop(_PARTING_SECONDS)
+                stopped.wait()
             wait(self._loads, _PARTING_SECONDS)
         log("stopped")
 
@@ -129,6 +136,8 @@ class Server:
             if name in paths:
                 raise ConflictError(f"two models are named {name}; give it once", "model")
             paths[name] = locate(model, self._options.runtime.cache_dir, report)
+        if draft := self._options.runtime.draft_model:  # here, so that its download is reported
+            locate(os.fspath(draft), self._options.runtime.cache_dir, report)
         self.runtime.load_models(paths)
         for name, path in paths.items():
             self._catalog.add(name, path)
@@ -143,6 +152,20 @@ class Server:
 
         address = TcpAddress.parse(self._options.metrics_listen, "metrics_listen")
         return resources.enter_context(closing(Metrics(self.runtime, self._intake, address)))
+
+    def _open_http(self, resources: ExitStack, streams: Streams) -> "Listener | None":
+        options = self._options
+        if not options.http_listen:
+            return None
+        from edge0.server.http.front import Front
+        from edge0.server.http.listener import Listener
+
+        address = TcpAddress.parse(options.http_listen, "http_listen")
+        check_exposure(address, options, "http_listen")
+        front = Front(options, self._servicer, streams, self._intake, self._health)
+        listener = Listener(address, tls_context(options), options, front.serve)
+        resources.callback(listener.stop, 0)
+        return listener
 
     def _observe(self, outcome: Outcome) -> None:
         if self.metrics:

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 import grpc
 
 from edge0.engine import GenerationProgress, GenerationResult, Runtime
-from edge0.engine.turn.turn import Question
+from edge0.engine.turn.questions import Question
 from edge0.errors import Edge0Error
 from edge0.server.caller import Caller
 from edge0.server.intake import Intake
@@ -164,6 +164,17 @@ class Streams:
             arguments = self._runtime, self._residents, self._observe
             threading.Thread(target=stream.run, args=arguments, name="edge0-turn").start()
         return stream.responses()
+
+    @contextmanager
+    def counting_refusals(self) -> Iterator[None]:
+        """For a turn that may be refused before it is a Generate call."""
+        try:
+            with self._runtime.counting_refusals():
+                yield
+        except Edge0Error as error:
+            self._observe(error)
+            log_turn(error)
+            raise
 
     def _close(self, call: grpc.ServicerContext) -> None:
         self._open.pop(call).abandon()
