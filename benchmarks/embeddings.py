@@ -20,8 +20,8 @@ def one_short(server: Server) -> Figures:
 
 
 def mixed(server: Server, count: int) -> Figures:
-    """From 3 words to 150, as many short ones as a log or a manual has."""
-    choose, words = random.Random(0), texts.DOCUMENT.split()
+    """From 3 words to 700 characters, with many short ones, as a log has."""
+    choose, words = random.Random(0), [word for word in texts.DOCUMENT.split() if word[0].isalpha()]
     spans = [(choose.randrange(4000), round(3 * 50 ** choose.random())) for _ in range(count)]
     return _rates(server, [" ".join(words[at : at + size])[:700] for at, size in spans], repeats=1)
 

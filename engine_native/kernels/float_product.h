@@ -31,12 +31,22 @@ inline void copy_floats(const float* values, void* encoded, int64_t columns) {
   std::memcpy(encoded, values, columns * sizeof(float));
 }
 
+// Else the compiler loads the vector again for each use, and x86 has too few ports for that.
+EDGE0_INLINE F32 in_register(F32 values) {
+#ifdef __AVX2__
+  asm("" : "+x"(values));
+#endif
+  return values;
+}
+
 template <class F>
 class FloatProduct {
   // With wider sums, a tile's would not fit in AVX2's registers.
   static constexpr int kWidth = 8;
   static constexpr int kRows = 4;
   static constexpr int kTileInputs = 3;
+  // So many weight rows meet a tile of inputs while it is in the first cache.
+  static constexpr int kBatchParts = 4;
 
   static EDGE0_INLINE F32 read(const std::byte* row, Stretch columns) {
     if (columns.count == kLanes) return F::read(row + columns.first * F::kBytes);
@@ -57,7 +67,7 @@ class FloatProduct {
     for_each_summed_stretch<kWidth>(product.columns, [&](Stretch columns, int part) {
       F32 x[kInputs];
       EDGE0_UNROLL
-      for (int t = 0; t < kInputs; ++t) x[t] = columns.read(inputs[t]);
+      for (int t = 0; t < kInputs; ++t) x[t] = in_register(columns.read(inputs[t]));
       EDGE0_UNROLL
       for (int r = 0; r < kRows; ++r) {
         const F32 w = read(rows[r], columns);
@@ -78,15 +88,16 @@ class FloatProduct {
   }
 
   static void multiply(const Product& product) {
-    for_each_row_tile<kRows>(product, product.count <= kTileInputs, [&](const RowTile& tile) {
-      for_each_tile<kTileInputs>(product.count, [&](int first_input, auto inputs) {
+    for_each_tile<kTileInputs>(product.count, [&](int first_input, auto inputs) {
+      for_each_row_tile<kRows>(product, product.count <= kTileInputs, [&](const RowTile& tile) {
         pass<inputs>(product, tile, first_input);
       });
     });
   }
 
  public:
-  static constexpr ProductKernel kKernel{float_row_bytes, copy_floats, no_scratch, multiply, kRows};
+  static constexpr ProductKernel kKernel{float_row_bytes, copy_floats,     no_scratch, multiply,
+                                         kRows,           2 * kTileInputs, kBatchParts};
 };
 
 }  // namespace
