@@ -142,6 +142,12 @@ def test_the_tokenizer_and_generation_settings_are_carried(checkpoint):
     assert json.loads(assets.metadata["tokenizer.huggingface.json"]) == tokenizer
 
 
+def test_end_tokens_beside_the_text_settings_count(checkpoint):
+    config = {"eos_token_id": [287, 286], "text_config": tiny_models.CONFIGS["llama"]}
+    (checkpoint / "config.json").write_text(json.dumps(config))
+    assert open_assets(converted(checkpoint)).metadata["edge0.end_token_ids"] == [287, 286]
+
+
 def test_a_template_that_only_the_processor_has(checkpoint, tiny_model):
     (checkpoint / "chat_template.jinja").unlink()
     edit_json(checkpoint / "chat_template.json", chat_template=tiny_models.CHAT_TEMPLATE)

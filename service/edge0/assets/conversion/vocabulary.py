@@ -6,26 +6,16 @@ edge0 reads the embedded tokenizer.json. The `tokenizer.ggml` keys say the same 
 import json
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from gguf import GGUFWriter, TokenType
 
-from edge0.assets.conversion import checkpoint
+from edge0.assets.conversion import checkpoint, tokenizer_files
 from edge0.assets.conversion.families.family import Family, VocabularyStyle
-from edge0.assets.conversion.pooling import lowers_case
-from edge0.assets.documents import read_object, read_text
-from edge0.errors import AssetInvalidError, IncompatibleError
+from edge0.errors import AssetInvalidError
 
 END_TOKENS_KEY = "edge0.end_token_ids"
 _SPACE = "\u2581"
-_ROLES = ("bos", "eos", "unk", "pad", "mask")
-# tokenizer_config.json's names for the settings of BERT's normalizer.
-_BERT_SETTINGS = {
-    "do_lower_case": "lowercase",
-    "strip_accents": "strip_accents",
-    "tokenize_chinese_chars": "handle_chinese_chars",
-}
 
 # llama.cpp's name for a pre-tokenizer, by the first of these fragments that its JSON holds.
 _PRE_TOKENIZERS = {
@@ -43,7 +33,7 @@ _PRE_TOKENIZERS = {
 def add_vocabulary(writer: GGUFWriter, family: Family, generation: Mapping[str, Any]) -> None:
     folder, config, style = family.folder, family.config, family.vocabulary
     settings = checkpoint.read_optional(folder / checkpoint.TOKENIZER_CONFIG)
-    tokenizer, size = _read_tokenizer(family, settings), config.count("vocab_size")
+    tokenizer, size = tokenizer_files.read_tokenizer(family, settings), config.count("vocab_size")
     ids = tokenizer["model"]["vocab"] | {t["content"]: t["id"] for t in tokenizer["added_tokens"]}
     if max(ids.values()) >= size:
         raise AssetInvalidError(f"{config.path}: the tokenizer has more tokens than 'vocab_size'")
@@ -57,50 +47,20 @@ def add_vocabulary(writer: GGUFWriter, family: Family, generation: Mapping[str, 
     writer.add_tokenizer_model(model)
     _MODELS[model](writer, tokenizer, size)
 
-    special = _special_ids(settings, ids)
+    special = tokenizer_files.special_ids(settings, ids)
     special |= {role: ids[text] for role, text in style.roles.items() if text in ids}
-    first, last = _framing_token(tokenizer, 0), _framing_token(tokenizer, -1)
+    first, last = (tokenizer_files.framing_token(tokenizer, place) for place in (0, -1))
     if model == "bert":
         special |= {"bos": ids[first], "sep": ids[last]}
         writer.add_token_type_count(config.count("type_vocab_size"))
     if last and (family.pooling or model == "bert"):
         special["eos"] = ids[last]
         writer.add_add_eos_token(True)
-    ends: list[Any] = [special.get("eos"), *_listed(config.values), *_listed(generation)]
+    ends: list[Any] = [special.get("eos"), *tokenizer_files.listed_ends(family, generation)]
     _add_special_tokens(writer, special, [i for i in dict.fromkeys(ends) if i in range(size)])
     writer.add_add_bos_token(style.always_starts or bool(first))
-    if template := _chat_template(folder, settings):
+    if template := tokenizer_files.chat_template(folder, settings):
         writer.add_chat_template(template)
-
-
-def _read_tokenizer(family: Family, settings: Mapping[str, Any]) -> Any:
-    """tokenizer.json, changed so that it says by itself what the model's other files add."""
-    path, style = family.folder / checkpoint.TOKENIZER, family.vocabulary
-    tokenizer = read_object(path)
-    kind = "WordPiece" if style.model == "bert" else "BPE"
-    if tokenizer["model"].setdefault("type", kind) != kind:
-        raise IncompatibleError(f"{path}: only {kind} tokenizers convert for this family")
-    size = family.config.count("vocab_size")
-    tokenizer["added_tokens"] = [
-        added
-        for added in tokenizer["added_tokens"]
-        if added["id"] < size or added["content"] not in style.placeholders
-    ]
-    lowered = lowers_case(family.folder)
-    if kind == "WordPiece":
-        _settle_normalizer(tokenizer["normalizer"], settings, lowered)
-    elif lowered:
-        raise family.config.unsupported("do_lower_case before a BPE tokenizer")
-    return tokenizer
-
-
-def _settle_normalizer(normalizer: Any, settings: Mapping[str, Any], lowered: bool) -> None:
-    """In transformers, tokenizer_config.json has the last word."""
-    for setting, key in _BERT_SETTINGS.items():
-        normalizer[key] = settings.get(setting, normalizer[key])
-    if normalizer["strip_accents"] is None:
-        normalizer["strip_accents"] = normalizer["lowercase"]
-    normalizer["lowercase"] |= lowered
 
 
 def _tokens(
@@ -170,17 +130,6 @@ _MODELS = {
 }
 
 
-def _special_ids(settings: Mapping[str, Any], ids: dict[str, int]) -> dict[str, int]:
-    entries = {role: settings.get(f"{role}_token") for role in _ROLES}
-    texts = {role: e["content"] if isinstance(e, dict) else e for role, e in entries.items()}
-    return {role: ids[text] for role, text in texts.items() if text in ids}
-
-
-def _listed(settings: Mapping[str, Any]) -> list[Any]:
-    ends = settings.get("eos_token_id")
-    return ends if isinstance(ends, list) else [ends]
-
-
 def _add_special_tokens(writer: GGUFWriter, special: dict[str, int], ends: list[int]) -> None:
     for role, id_ in special.items():
         if role != "eos":
@@ -188,22 +137,3 @@ def _add_special_tokens(writer: GGUFWriter, special: dict[str, int], ends: list[
     if ends:
         writer.add_eos_token_id(ends[0])
         writer.add_array(END_TOKENS_KEY, ends)
-
-
-def _framing_token(tokenizer: Any, place: int) -> str:
-    """What the tokenizer adds as the first (0) or the last (-1) token of a text, if anything."""
-    processor = tokenizer.get("post_processor") or {}
-    for step in processor.get("processors", [processor]):
-        if step.get("type") == "BertProcessing":
-            return str(step["sep" if place else "cls"][0])
-        if "single" in step and "SpecialToken" in step["single"][place]:
-            return str(step["single"][place]["SpecialToken"]["id"])
-    return ""
-
-
-def _chat_template(folder: Path, settings: Mapping[str, Any]) -> Any:
-    path = folder / checkpoint.CHAT_TEMPLATE
-    if path.exists():
-        return read_text(path)
-    processor = checkpoint.read_optional(folder / checkpoint.PROCESSOR_TEMPLATE)
-    return settings.get("chat_template") or processor.get("chat_template")

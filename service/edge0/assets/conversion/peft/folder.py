@@ -21,7 +21,7 @@ _FACTOR = re.compile(
 _WRAPPER = ".base_layer"
 _STACKS = ("gate_up_proj", "down_proj")  # in the order in which PEFT wraps them
 _OLDER_STACKS = ("block_sparse_moe.input_linear", "block_sparse_moe.output_linear")
-_OFF = (None, False, [], {})
+_OFF: tuple[object, ...] = (None, False, [], {})
 _MISSING_FEATURES = (
     "alora_invocation_tokens",
     "arrow_config",
