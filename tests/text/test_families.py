@@ -120,6 +120,16 @@ def test_results_without_ids_are_shown_under_the_names_of_their_calls(name, head
         model(name).render(user("Hi"), replies[0], user("Well?"), results[0], tools=TOOLS)
 
 
+def test_gemma_4_keeps_the_turn_that_it_was_given_after_a_call_with_text():
+    call = TextMessage(Role.ASSISTANT, "Wait.", tool_calls=[ToolCall("", "clock")])
+    begun = [user("Hi"), call, TextMessage(Role.TOOL, "noon")]
+    first, second = (
+        model(GEMMA).render(*messages, tools=TOOLS).text
+        for messages in (begun, [*begun, TextMessage(Role.ASSISTANT, "Noon."), user("Sure?")])
+    )
+    assert second.startswith(f"{first}Noon.")
+
+
 def test_gpt_oss_takes_an_effort_and_branches_after_its_instructions():
     toy = model(GPT_OSS)
     messages = [TextMessage(Role.SYSTEM, "Be brief."), user("Hi")]

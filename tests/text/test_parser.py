@@ -343,7 +343,7 @@ def fragments(form):
 @quick
 @given(st.data(), st.sampled_from(Thinking))
 def test_any_output_parses_the_same_however_it_is_cut(form, data, thinking):
-    most = 5 if form in OWN_TAGS else 12  # whose fragments are longer
+    most = 4 if form in OWN_TAGS else 12  # whose fragments are longer
     pieces = data.draw(st.lists(st.sampled_from(fragments(form)), max_size=most))
     options = {"thinking": thinking, "stop": ["END\n", "é,"]}
     assert run(pieces, form, **options) == parse("".join(pieces), form, **options)

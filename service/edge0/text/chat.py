@@ -12,7 +12,7 @@ from edge0.text.prompt import Prompt
 from edge0.text.replies import Replies
 from edge0.text.template import ChatTemplate, no_tools
 from edge0.text.template_variables import TemplateSettings
-from edge0.text.thinking import CHANNELS, THINK_TAGS, Thinking
+from edge0.text.thinking import THINK_TAGS, Thinking
 from edge0.text.tokenizer import COUNTED_EXACTLY, MOST_TOKENS, Tokenizer, too_long
 from edge0.text.tools import NO_TOOLS, Toolset
 
@@ -32,7 +32,7 @@ class Chat:
             self._template = ChatTemplate(source, tokenizer) if source else None
         call_format = self._template.call_format if self._template else None
         thinking_format = self._template.thinking_format if self._template else None
-        self._has_channels = thinking_format is CHANNELS
+        self._has_channels = bool(thinking_format and thinking_format.has_channels)
         self._message_ends = set(tokenizer.end_tokens)
         if self._has_channels:
             self._message_ends.update(tokenizer.encode_continuation(harmony.END)[-1:])

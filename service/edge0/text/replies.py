@@ -47,16 +47,10 @@ class Replies:
         for schema in toolset.schemas.values():
             self._check(schema)
 
-        has_channels = bool(self._thinking_format.answer_header)
-        in_last_channel = has_channels and prompt.in_answer  # so no tag means anything any more
-        parser = (ChannelParser if has_channels and not in_last_channel else Parser)(
-            thinking,
-            self._thinking_format,
-            self._format,
-            toolset,
-            rules.stop,
-            bool(rules.answer_forms),
-        )
+        tags, is_constrained = self._thinking_format, bool(rules.answer_forms)
+        in_last_channel = tags.has_channels and prompt.in_answer  # where no tag means anything
+        reader = ChannelParser if tags.has_channels and not in_last_channel else Parser
+        parser = reader(thinking, tags, self._format, toolset, rules.stop, is_constrained)
         budget = 0 if thinking is Thinking.UNWANTED else rules.thinking_budget
         compiler = constraint = None
         if whole_turn or (toolset.schemas and tokenizer.end_tokens):

@@ -62,7 +62,7 @@ class ChatTemplate:
             markup = _before_cut(self._render(variables | {"add_generation_prompt": False}))
         else:
             markup = self._render(variables)
-            markup = form.open_reply(markup) if form else markup
+        markup = form.mend(markup) if form else markup
         start = self._tokenizer.start
         return markup if markup.startswith(start) else start + markup
 

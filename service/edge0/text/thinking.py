@@ -26,6 +26,10 @@ class ThinkingFormat:
     when_off: Thinking = Thinking.OFF  # unless the prompt has closed the block
     answer_header: tuple[str, ...] = ()  # for a model that writes in channels
 
+    @property
+    def has_channels(self) -> bool:
+        return bool(self.answer_header)
+
     def block(self, markup: str) -> str:
         return f"{self.opener}{self.padding}{markup}{self.closing}{self.padding * 2}"
 
@@ -35,7 +39,7 @@ class ThinkingFormat:
 
     def rest_of_closer(self, text: str) -> str:
         """What must follow, if the text ends in so much of the closer as is unmistakable."""
-        least = len(harmony.END) if self.answer_header else len(self.closer) - 1
+        least = len(harmony.END) if self.has_channels else len(self.closer) - 1
         lengths = range(least, len(self.closer))
         return next((self.closer[at:] for at in lengths if text.endswith(self.closer[:at])), "")
 
@@ -46,9 +50,9 @@ class ThinkingFormat:
             return (
                 ("", Thinking.OPEN) if wanted else (self.closing + self.padding * 2, Thinking.OFF)
             )
-        if not self.answer_header and ending.endswith(self.closer):
+        if not self.has_channels and ending.endswith(self.closer):
             return "", Thinking.OFF
-        if self.answer_header and not wanted and not may_call:
+        if self.has_channels and not wanted and not may_call:
             return "".join(self.answer_header), Thinking.OFF
         return "", Thinking.POSSIBLE if wanted else self.when_off
 

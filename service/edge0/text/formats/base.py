@@ -79,8 +79,8 @@ class CallFormat(ABC):
         """An earlier reply, from its text and its written calls."""
         return f"{content}\n{calls}" if content else calls
 
-    def open_reply(self, markup: str) -> str:
-        """The rendered conversation, ending where the model begins to write."""
+    def mend(self, markup: str) -> str:
+        """The rendered conversation, as the model should see it."""
         return markup
 
 

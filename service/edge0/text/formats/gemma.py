@@ -16,6 +16,7 @@ from edge0.text.stream import Reading, Sink, Stream
 from edge0.text.tool_results import with_results_in_place
 
 _CALL, _QUOTE = "call:", '<|"|>'
+_NO_NEXT_TURN = re.compile(r"<turn\|>\n(?!<\|turn>)")
 _KEY_CHARACTER = r"[^\s:,{}\[\]<]"
 
 
@@ -46,9 +47,9 @@ class Gemma(TaggedJson):
     def arrange(self, messages: Sequence[TextMessage]) -> Sequence[TextMessage]:
         return with_results_in_place(messages)
 
-    def open_reply(self, markup: str) -> str:
+    def mend(self, markup: str) -> str:
         """The template prints a call's text after its results, ends the turn, and begins none."""
-        return f"{markup}<|turn>model\n" if markup.endswith("<turn|>\n") else markup
+        return _NO_NEXT_TURN.sub(r"\g<0><|turn>model\n", markup)
 
 
 class _Notation(Notation):
