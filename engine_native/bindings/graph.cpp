@@ -149,6 +149,11 @@ void bind_graph(py::module_& module) {
       .def("convolution", &Graph::convolution, "x"_a, "convolution"_a)
       .def("delta_rule", &Graph::delta_rule, "mixed"_a, "rates"_a, "steps"_a, "rule"_a)
       .def("state_space", &Graph::state_space, "mixed"_a, "steps"_a, "space"_a)
+      .def(
+          "adapt",
+          [](Graph& self, const Tensor& weight, int adapter, TensorRef a, TensorRef b,
+             float scale) { self.adapt(weight, {adapter, a, b, scale}); },
+          required("weight"), "adapter"_a, required("a"), required("b"), "scale"_a)
       .def("require_complete", &Graph::require_complete);
 }
 

@@ -16,27 +16,36 @@ void Tensor::read(size_t at, size_t count, std::byte* to) const {
   }
 }
 
-std::pair<Tensor, Tensor> Tensor::halves() const {
-  require(extent(1) % 2 == 0, Category::kAssetInvalid, "tensor ", name, " has an odd row count");
-  Tensor first = *this;
-  first.shape[1] /= 2;
-  first.size /= 2;
-  first.gap += first.matrix_bytes();
-  Tensor second = first;
-  second.offset += first.matrix_bytes();
-  return {first, second};
+Tensor Tensor::rows(int64_t first, int64_t count) const {
+  if (count == extent(1)) return *this;
+  Tensor part = *this;
+  part.shape[1] = count;
+  part.size = size / extent(1) * count;
+  part.offset += first * row_bytes();
+  part.gap += matrix_bytes() - part.matrix_bytes();
+  return part;
 }
 
-std::vector<Tensor> Tensor::split(const std::vector<int64_t>& rows) const {
+std::optional<int64_t> Tensor::first_row_of(const Tensor& part) const {
+  if (part.file != file || part.name != name) return std::nullopt;
+  return (part.offset - offset) / row_bytes();
+}
+
+std::pair<Tensor, Tensor> Tensor::halves() const {
+  require(extent(1) % 2 == 0, Category::kAssetInvalid, "tensor ", name, " has an odd row count");
+  const int64_t half = extent(1) / 2;
+  return {rows(0, half), rows(half, half)};
+}
+
+std::vector<Tensor> Tensor::split(const std::vector<int64_t>& counts) const {
   std::vector<Tensor> parts;
   int64_t first = 0;
-  for (int64_t count : rows) {
+  for (int64_t count : counts) {
     if (count <= 0 || count > extent(1) - first) break;
-    parts.push_back(
-        {name, type, {extent(0), count}, file, offset + first * row_bytes(), count * row_bytes()});
+    parts.push_back(rows(first, count));
     first += count;
   }
-  require(parts.size() == rows.size() && first * row_bytes() == size, Category::kAssetInvalid,
+  require(parts.size() == counts.size() && first * row_bytes() == size, Category::kAssetInvalid,
           "tensor ", name, " does not have the rows that the model's settings give it");
   return parts;
 }

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -30,10 +31,14 @@ struct Tensor {
 
   // Some of its `size` bytes, without the gaps.
   void read(size_t at, size_t count, std::byte* to) const;
+  // Some rows of each matrix.
+  Tensor rows(int64_t first, int64_t count) const;
+  // Where a tensor begins among the rows, if it is this one or some of them.
+  std::optional<int64_t> first_row_of(const Tensor& part) const;
   // The upper and the lower rows of each matrix.
   std::pair<Tensor, Tensor> halves() const;
   // A matrix's rows, in parts of these lengths.
-  std::vector<Tensor> split(const std::vector<int64_t>& rows) const;
+  std::vector<Tensor> split(const std::vector<int64_t>& counts) const;
 
   // A row as it is stored becomes floats.
   void decode_row(const std::byte* stored, float* out) const;

@@ -14,10 +14,14 @@ std::string describe(const std::vector<int64_t>& shape) {
 
 }  // namespace
 
-void require_shape(const Tensor& tensor, const std::vector<int64_t>& shape) {
+bool has_shape(const Tensor& tensor, const std::vector<int64_t>& shape) {
   bool matches = tensor.shape.size() <= shape.size();
   for (size_t axis = 0; axis < shape.size(); ++axis) matches &= tensor.extent(axis) == shape[axis];
-  require(matches, Category::kAssetInvalid, "tensor ", tensor.name, " has shape ",
+  return matches;
+}
+
+void require_shape(const Tensor& tensor, const std::vector<int64_t>& shape) {
+  require(has_shape(tensor, shape), Category::kAssetInvalid, "tensor ", tensor.name, " has shape ",
           describe(tensor.shape), ", but the model needs ", describe(shape));
   for (int64_t extent : shape) {
     require(extent > 0 && extent <= kExtentLimit, Category::kAssetInvalid, "tensor ", tensor.name,

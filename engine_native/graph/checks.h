@@ -13,6 +13,7 @@ constexpr int64_t kExtentLimit = 1 << 21;
 constexpr int kHeadSizeLimit = 512;
 constexpr int kWindowLimit = 1 << 30;
 
+bool has_shape(const Tensor& tensor, const std::vector<int64_t>& shape);
 void require_shape(const Tensor& tensor, const std::vector<int64_t>& shape);
 // Also of a type that products take.
 void require_weights(const Tensor& tensor, const std::vector<int64_t>& shape);

@@ -2,6 +2,7 @@
 // Each call checks its shapes and types, so that a lowering can trust them.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <variant>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "graph/operations/attention.h"
 #include "graph/operations/inputs.h"
 #include "graph/operations/linear.h"
+#include "graph/operations/low_rank.h"
 #include "graph/operations/mlp.h"
 #include "graph/operations/recurrent.h"
 #include "graph/operations/rowwise.h"
@@ -71,6 +73,10 @@ class Graph {
   Value delta_rule(Value mixed, Value rates, Value steps, op::DeltaRule rule);
   Value state_space(Value mixed, Value steps, op::StateSpace space);
 
+  // Once the operations are all there, and adapter by adapter. `weight` is a tensor of the model's
+  // file, which the operations may use in parts.
+  void adapt(const Tensor& weight, const LowRank& update);
+
   // Throws unless the graph leads from tokens to outputs.
   void require_complete() const;
 
@@ -85,6 +91,9 @@ class Graph {
   // Every tensor once, apart from borrowed ones and the stacks of routed experts.
   const std::vector<TensorRef>& dense_weights() const { return dense_weights_; }
   const std::vector<op::Experts>& expert_layers() const { return expert_layers_; }
+  // At most one for each adapter.
+  const std::vector<LowRank>& low_ranks(const TensorRef& weight) const;
+  int adapters() const { return adapters_; }
   int vocabulary() const { return vocabulary_; }
   bool recurrent() const { return recurrent_; }
   // Whether a step reads from a file for each token.
@@ -110,7 +119,8 @@ class Graph {
   std::vector<int> producers_;  // by value
   std::vector<TensorRef> dense_weights_, borrowed_;
   std::vector<op::Experts> expert_layers_;
-  int vocabulary_ = 0, positions_ = 0, given_width_ = 0;
+  std::map<const Tensor*, std::vector<LowRank>> low_ranks_;
+  int adapters_ = 0, vocabulary_ = 0, positions_ = 0, given_width_ = 0;
   bool recurrent_ = false, whole_texts_ = false, looks_up_ = false;
 };
 

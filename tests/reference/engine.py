@@ -7,25 +7,33 @@ import numpy as np
 
 from edge0 import native
 from edge0.architectures import build_graph
-from edge0.assets import open_assets
+from edge0.assets import open_adapter, open_assets
 
 
-def graph_of(path, changes=None):
+def graph_of(path, changes=None, adapters=(), experts_used=None):
     """`changes` replace keys of the metadata, which are named without their architecture."""
     assets = open_assets(path)
     architecture = assets.metadata["general.architecture"]
     changed = {f"{architecture}.{key}": value for key, value in (changes or {}).items()}
-    return build_graph(ChainMap(changed, assets.metadata), assets.tensors)
+    opened = [open_adapter(adapter, assets) for adapter in adapters]
+    pairs = [(each.metadata, each.tensors) for each in opened]
+    return build_graph(ChainMap(changed, assets.metadata), assets.tensors, pairs, experts_used)
 
 
 @contextmanager
-def loaded(path, ledger=None, changes=None, **options):
-    graph = graph_of(path, changes)
+def running(graph, ledger=None, **options):
     settings = native.ModelOptions(
         **{"context": 320, "step_rows": 128, "step_outputs": 128, "step_segments": 4} | options
     )
     with closing(native.Model(ledger or native.Ledger(16 << 30), graph, settings)) as model:
-        sequence = model.create_sequence()
+        yield model
+
+
+@contextmanager
+def loaded(path, ledger=None, changes=None, adapters=(), experts_used=None, **options):
+    """The model, and a sequence with its last adapter."""
+    with running(graph_of(path, changes, adapters, experts_used), ledger, **options) as model:
+        sequence = model.create_sequence(adapter=len(adapters))
         try:
             yield model, sequence
         finally:

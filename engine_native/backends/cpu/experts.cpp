@@ -10,16 +10,21 @@ namespace {
 
 class Chooser {
  public:
-  Chooser(Planner& planner, const Router& router, int most_rows)
+  Chooser(Planner& planner, const Router& router, Value tokens)
       : router_(router),
-        inputs_(planner, {router.weight}, most_rows),
-        scores_(planner.scratch.take<float>(most_rows, padded_width(router.count()))) {}
+        inputs_(planner, {router.weight}, planner.most_rows(tokens)),
+        scores_(
+            planner.scratch.take<float>(planner.most_rows(tokens), padded_width(router.count()))),
+        low_ranks_(planner, router.weight, tokens) {}
 
   Choices choose(const Frame& frame, Rows<float> x, int rows) const {
     const Rows<float> scores = scores_.in(frame.scratch);
     inputs_.encode(frame, x, rows);
     multiply(frame, {{router_.weight.get(), frame.weights.data(router_.weight),
                       inputs_.for_consumer(frame, 0), scores, rows}});
+    std::vector<Update> updates;
+    low_ranks_.list(frame.step, {nullptr, 0, rows}, 0, x, scores, updates);
+    add_updates(frame, updates);
     const auto floats = [&](const TensorRef& tensor) {
       return tensor ? frame.weights.floats(tensor) : nullptr;
     };
@@ -38,13 +43,14 @@ class Chooser {
   Router router_;
   EncodedRows inputs_;
   Place<float> scores_;
+  LowRanks low_ranks_;
 };
 
 class Predictor {
  public:
   Predictor(Planner& planner, const Forecast& forecast)
       : forecast_(forecast),
-        chooser_(planner, forecast.layer.router, planner.most_rows(forecast.residual)),
+        chooser_(planner, forecast.layer.router, forecast.residual),
         normed_(planner.scratch.take<float>(planner.most_rows(forecast.residual),
                                             padded_width(forecast.residual.width))) {
     planner.also_reads.push_back(forecast.residual);
@@ -75,9 +81,8 @@ class ExpertsNode {
         x_(operation.inputs[0]),
         scored_(operation.inputs[1]),
         result_(operation.results[0]),
-        chooser_(planner, layer.router, planner.most_rows(x_)),
-        mlp_(planner, layer.weights, layer.gating, planner.most_rows(x_),
-             planner.most_rows(x_) * layer.used()),
+        chooser_(planner, layer.router, x_),
+        mlp_(planner, layer.weights, layer.gating, x_, layer.used()),
         by_use_(planner.scratch.take<float>(planner.most_rows(x_) * layer.used(),
                                             padded_width(result_.width))) {
     const auto forecast = forecast_after(planner.graph, operation);
@@ -88,7 +93,7 @@ class ExpertsNode {
     const int rows = frame.rows(x_);
     const Choices choices = chooser_.choose(frame, frame[scored_], rows);
     const UsesByExpert sorted(layer_, choices.experts);
-    mlp_.set_inputs(frame, frame[x_], rows);
+    mlp_.encode_inputs(frame);
     if (frame.slots) {
       frame.slots->begin(index_, choices.experts,
                          predictor_ ? predictor_->predict(frame) : std::vector<int>{});
@@ -124,7 +129,8 @@ class ExpertsNode {
     for (const auto& [expert, matrices] : ready) {
       const int start = sorted.starts[expert];
       groups.push_back({matrices, &sorted.tokens[start],
-                        by_use_.in(frame.scratch).pick(&sorted.uses[start]), sorted.count(expert)});
+                        by_use_.in(frame.scratch).pick(&sorted.uses[start]), sorted.count(expert),
+                        expert});
       if (!layer_.biases) continue;
       groups.back().gate_bias = bias_of(frame, layer_.biases->gate, expert);
       groups.back().up_bias = bias_of(frame, layer_.biases->up, expert);

@@ -11,46 +11,62 @@ constexpr int kLeastWaveRows = 264;
 
 }  // namespace
 
-GatedMlp::GatedMlp(Planner& planner, MlpWeights shapes, kernels::Gating gating, int most_inputs,
-                   int most_uses)
+GatedMlp::GatedMlp(Planner& planner, MlpWeights shapes, kernels::Gating gating, Value x, int uses)
     : shapes_(std::move(shapes)),
       gating_(gating),
+      x_(x),
       hidden_(shapes_.gate->extent(1)),
-      wave_rows_(std::min(most_uses, std::max(kLeastWaveRows, kWaveFloats / hidden_))),
-      inputs_(planner, {shapes_.gate, shapes_.up}, most_inputs),
+      wave_rows_(
+          std::min(planner.most_rows(x) * uses, std::max(kLeastWaveRows, kWaveFloats / hidden_))),
+      inputs_(planner, {shapes_.gate, shapes_.up}, planner.most_rows(x)),
       activated_(planner, {shapes_.down}, wave_rows_),
       gates_(planner.scratch.take<float>(wave_rows_, padded_width(hidden_))),
-      ups_(planner.scratch.take<float>(wave_rows_, padded_width(hidden_))) {}
+      ups_(planner.scratch.take<float>(wave_rows_, padded_width(hidden_))),
+      for_gate_(planner, shapes_.gate, x),
+      for_up_(planner, shapes_.up, x),
+      for_down_(planner, shapes_.down, x) {}
 
 void GatedMlp::run(const Frame& frame, const std::vector<Group>& groups) const {
   Wave wave;
   for (const Group& group : groups) {
-    const auto [gate, up, down] = group.matrices;
     const int part = divide_up(group.count, std::max(1, divide_up(group.count, wave_rows_)));
     for (int first = 0; first < group.count; first += part) {
       const int count = std::min(part, group.count - first);
       if (wave.rows() + count > wave_rows_) run_wave(frame, std::exchange(wave, {}));
-      const int rows = wave.rows();
-      const auto inputs = [&](int consumer) {
-        return inputs_.for_consumer(frame, consumer).pick(group.input_rows).from(first);
-      };
-      wave.widening.push_back(
-          {shapes_.gate.get(), gate, inputs(0), gates_.in(frame.scratch).from(rows), count});
-      wave.widening.push_back(
-          {shapes_.up.get(), up, inputs(1), ups_.in(frame.scratch).from(rows), count});
-      wave.narrowing.push_back({shapes_.down.get(), down,
-                                activated_.for_consumer(frame, 0).from(rows),
-                                group.outputs.from(first), count});
-      wave.groups.resize(rows + count, &group);
+      extend(frame, wave, group, first, count);
     }
   }
   run_wave(frame, wave);
 }
 
+void GatedMlp::extend(const Frame& frame, Wave& wave, const Group& group, int first,
+                      int count) const {
+  const auto [gate, up, down] = group.matrices;
+  const Rows<float> gates = gates_.in(frame.scratch).from(wave.rows()),
+                    ups = ups_.in(frame.scratch).from(wave.rows());
+  const Rows<float> outputs = group.outputs.from(first);
+  const auto encoded = [&](int consumer) {
+    return inputs_.for_consumer(frame, consumer).pick(group.input_rows).from(first);
+  };
+  wave.widening.push_back({shapes_.gate.get(), gate, encoded(0), gates, count});
+  wave.widening.push_back({shapes_.up.get(), up, encoded(1), ups, count});
+  wave.narrowing.push_back({shapes_.down.get(), down,
+                            activated_.for_consumer(frame, 0).from(wave.rows()), outputs, count});
+
+  const LowRanks::Tokens tokens{group.input_rows, first, count};
+  const Rows<float> inputs = frame[x_].pick(group.input_rows).from(first);
+  for_gate_.list(frame.step, tokens, group.expert, inputs, gates, wave.widening_updates);
+  for_up_.list(frame.step, tokens, group.expert, inputs, ups, wave.widening_updates);
+  for_down_.list(frame.step, tokens, group.expert, ups, outputs, wave.narrowing_updates);
+  wave.groups.resize(wave.rows() + count, &group);
+}
+
 void GatedMlp::run_wave(const Frame& frame, const Wave& wave) const {
   multiply(frame, wave.widening);
+  add_updates(frame, wave.widening_updates);
   activate(frame, wave);
   multiply(frame, wave.narrowing);
+  add_updates(frame, wave.narrowing_updates);
 }
 
 // Few rows are cut into parts, since fetching them from the other threads' caches takes a while.
@@ -75,12 +91,11 @@ void GatedMlp::activate(const Frame& frame, const Wave& wave) const {
 
 Node lower(const op::Mlp& mlp, const Operation& operation, Planner& planner) {
   const Value x = operation.inputs[0], result = operation.results[0];
-  const GatedMlp gated(planner, mlp.weights, mlp.gating, planner.most_rows(x),
-                       planner.most_rows(x));
+  const GatedMlp gated(planner, mlp.weights, mlp.gating, x, /*uses=*/1);
   return [=, weights = mlp.weights](const Frame& frame) {
     const ExpertMatrices matrices{frame.weights.data(weights.gate), frame.weights.data(weights.up),
                                   frame.weights.data(weights.down)};
-    gated.set_inputs(frame, frame[x], frame.rows(x));
+    gated.encode_inputs(frame);
     gated.run(frame, {{matrices, nullptr, frame[result], frame.rows(x)}});
   };
 }

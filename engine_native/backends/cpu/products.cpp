@@ -1,5 +1,6 @@
 #include "backends/cpu/products.h"
 
+#include "backends/cpu/low_ranks.h"
 #include "base/devices.h"
 
 namespace edge0::cpu {
@@ -149,15 +150,20 @@ Node lower(const op::Linear& linear, const Operation& operation, Planner& planne
   std::vector<TensorRef> matrices;
   for (const Projection& projection : linear.projections) matrices.push_back(projection.weight);
   const EncodedRows encoded(planner, matrices, planner.most_rows(x));
+  std::vector<LowRanks> low_ranks;
+  for (const TensorRef& matrix : matrices) low_ranks.emplace_back(planner, matrix, x);
   return [=, results = operation.results](const Frame& frame) {
     const int rows = frame.rows(x);
     encoded.encode(frame, frame[x], rows);
     std::vector<Product> products;
+    std::vector<Update> updates;
     for (size_t i = 0; i < matrices.size(); ++i) {
       products.push_back({matrices[i].get(), frame.weights.data(matrices[i]),
                           encoded.for_consumer(frame, i), frame[results[i]], rows});
+      low_ranks[i].list(frame.step, {nullptr, 0, rows}, 0, frame[x], frame[results[i]], updates);
     }
     multiply(frame, products);
+    add_updates(frame, updates);
     for (size_t i = 0; i < matrices.size(); ++i) {
       const TensorRef& bias = linear.projections[i].bias;
       if (!bias) continue;

@@ -37,6 +37,13 @@ class Builder {
 
   // Has the tensor computed after all that were emitted before it.
   ggml_tensor* emit(ggml_tensor* tensor);
+  // What `build` makes takes its room and meets its checks, but is never computed.
+  template <class Build>
+  void rehearse(Build build) {
+    const size_t emitted = emitted_.size();
+    build();
+    emitted_.resize(emitted);
+  }
   // The graph of what was emitted since the last call. Older tensors enter it only as aliases.
   ggml_cgraph* finish();
 

@@ -101,6 +101,26 @@ ggml_tensor* Lowering::nearest_outputs() {
   return input<int32_t>({Content::kNearestOutputs, 0, 0}, GGML_TYPE_I32, step.rows(), 1, fill);
 }
 
+std::vector<AdapterMask> Lowering::adapter_masks(Value value) {
+  const bool outputs_only = value.outputs_only;
+  std::vector<AdapterMask> masks;
+  for (int adapter = 1; adapter <= layout.graph.adapters(); ++adapter) {
+    const auto has_it = [adapter](const Segment& segment) { return segment.adapter == adapter; };
+    if (!step.with_every_adapter &&
+        std::none_of(step.segments.begin(), step.segments.end(), has_it))
+      continue;
+    const auto fill = [=](const Step& step, float* out) {
+      for (const Segment& segment : step.segments) {
+        out = std::fill_n(out, outputs_only ? segment.outputs : segment.rows, has_it(segment));
+      }
+    };
+    const int rows = outputs_only ? step.outputs : step.rows();
+    masks.push_back({adapter, input<float>({Content::kAdapter, adapter, outputs_only},
+                                           GGML_TYPE_F32, 1, rows, fill)});
+  }
+  return masks;
+}
+
 ggml_tensor* Lowering::zero() {
   return input<int32_t>({Content::kZero, 0, 0}, GGML_TYPE_I32, 1, 1,
                         [](const Step&, int32_t* out) { *out = 0; });

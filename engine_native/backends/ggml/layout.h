@@ -68,7 +68,8 @@ struct Seat {
 
 // A step whose segments are in the order of their replicas.
 struct SeatedStep : Step {
-  std::vector<Seat> seats;  // by segment
+  std::vector<Seat> seats;          // by segment
+  bool with_every_adapter = false;  // as if its segments had them all, to be measured
 
   const Seat& seat(const Segment& segment) const { return seats[index_of(segment)]; }
 };

@@ -82,6 +82,8 @@ class Lowering : public Builder {
   ggml_tensor* pooling(bool mean);
   // For each token, the next output, or else the last.
   ggml_tensor* nearest_outputs();
+  // For the step's adapters, over the rows of a value.
+  std::vector<AdapterMask> adapter_masks(Value value);
   ggml_tensor* zero();
   // Floats that `fill` gives for the step, one set for each operation.
   ggml_tensor* floats(const Operation& owner, int64_t columns, int64_t rows,
@@ -112,6 +114,7 @@ class Lowering : public Builder {
     kOutputRows,
     kPooling,
     kNearestOutputs,
+    kAdapter,
     kZero,
     kFloats,
     kPeriods,

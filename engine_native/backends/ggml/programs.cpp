@@ -18,6 +18,7 @@ SeatedStep largest_step(const ModelOptions& options) {
   step.segments = {{nullptr, options.context, 0, options.step_rows, options.step_outputs, nullptr},
                    {nullptr, 0, options.step_rows, 1, 0, nullptr}};
   step.seats.resize(2);
+  step.with_every_adapter = true;
   step.tokens.resize(options.step_rows + 1);
   step.outputs = options.step_outputs;
   return step;
@@ -27,6 +28,8 @@ SeatedStep largest_step(const ModelOptions& options) {
 size_t room_to_measure(const Graph& graph) {
   size_t tensors = 256 * graph.operations().size() + 8 * graph.value_count();
   for (const op::Experts& layer : graph.expert_layers()) tensors += 2 * layer.used();
+  // An operation has a product for each result, or those of a router and an MLP.
+  tensors += graph.adapters() * kTensorsPerLowRank * 4 * graph.value_count();
   return Builder::metadata_bytes(tensors, graph.expert_layers().size() + 1);
 }
 
@@ -81,7 +84,7 @@ Shape shape_of(const Layout& layout, const SeatedStep& step) {
     const bool starts_from_zeros = layout.graph.recurrent() && segment.position == 0;
     const Seat& seat = step.seat(segment);
     shape.insert(shape.end(), {seat.replica, seat.read_version, segment.rows, segment.outputs,
-                               span_of(layout, segment), starts_from_zeros});
+                               span_of(layout, segment), starts_from_zeros, segment.adapter});
   }
   return shape;
 }

@@ -49,20 +49,30 @@ void write(Address address, const std::vector<T>& values) {
 
 ggml_tensor* StreamedLayer::apply(Builder& g, int expert, const std::array<Address, 3>& matrices,
                                   int first, int count) const {
-  const auto multiply = [&](TensorRef MlpWeights::* part, Address address, ggml_tensor* input) {
-    const Tensor& stack = *(op->weights.*part);
-    ggml_tensor* product =
-        ggml_mul_mat(g, g.at(address, stack.type, {stack.extent(0), stack.extent(1), 1}), input);
-    if (!op->biases) return product;
-    const TensorRef& biases = (*op->biases).*part;
-    const Address own = dense->address(biases) + expert * biases->row_bytes();
-    return ggml_add(g, product, g.at(own, GGML_TYPE_F32, {stack.extent(1), 1, 1}));
-  };
   const auto indexes = [&](int row) {
     return g.at(Address::of(order) + row * order->nb[1] + first * order->nb[0], order->type,
                 {count, 1, 1});
   };
+  const auto matrix = [&](const TensorRef& stack, Address address) {
+    return g.at(address, stack->type, {stack->extent(0), stack->extent(1), 1});
+  };
   g.continue_at(scratch);
+  std::vector<AdapterMask> own_masks = masks;
+  for (AdapterMask& mask : own_masks)
+    mask.tokens = ggml_get_rows(g, g.alias(mask.tokens), indexes(1));
+  const LowRanks low_ranks(g, *graph, own_masks, [&](const TensorRef& factor, ggml_tensor* input) {
+    return ggml_mul_mat(g, matrix(factor, dense->address(factor) + expert * factor->matrix_bytes()),
+                        input);
+  });
+  const auto multiply = [&](TensorRef MlpWeights::* part, Address address, ggml_tensor* input) {
+    const TensorRef& stack = op->weights.*part;
+    ggml_tensor* product =
+        low_ranks.add(stack, input, ggml_mul_mat(g, matrix(stack, address), input));
+    if (!op->biases) return product;
+    const TensorRef& biases = (*op->biases).*part;
+    const Address own = dense->address(biases) + expert * biases->row_bytes();
+    return ggml_add(g, product, g.at(own, GGML_TYPE_F32, {stack->extent(1), 1, 1}));
+  };
 
   ggml_tensor* picked = ggml_get_rows(g, g.alias(x), indexes(1));
   ggml_tensor* gates = multiply(&MlpWeights::gate, matrices[0], picked);
@@ -77,8 +87,9 @@ BytesByPurpose StreamedExperts::plan_memory(const Graph& graph, const ModelOptio
   bytes.of(Purpose::kExperts) = sizes.slot_bytes();
   bytes.of(Purpose::kStaging) = sizes.staging_bytes();
   bytes.of(Purpose::kTransfer) = ExpertReader::kThreads * landing_bytes(graph);
+  const size_t tensors = kTensorsPerExpert + 3 * kTensorsPerLowRank * graph.adapters();
   bytes.of(Purpose::kMetadata) =
-      Builder::metadata_bytes(kTensorsPerExpert * graph.expert_layers()[0].count(), 1);
+      Builder::metadata_bytes(tensors * graph.expert_layers()[0].count(), 1);
   return bytes;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backends/ggml/builder.h"
+#include "backends/ggml/low_ranks.h"
 #include "backends/ggml/queue.h"
 #include "backends/ggml/weights.h"
 #include "experts/routing.h"
@@ -13,9 +14,11 @@ namespace edge0::ggml {
 // A layer's tensors in a program. A use is one of a token's choices.
 struct StreamedLayer {
   const op::Experts* op;
-  const Weights* dense;  // which have its biases and its router
+  const Graph* graph;
+  const Weights* dense;  // which have all its tensors but the stacks
   int index;
   ggml_tensor *x, *scores;
+  std::vector<AdapterMask> masks;
   std::optional<Forecast> forecast{};
   ggml_tensor* forecast_scores = nullptr;  // the next layer's likely ones
   // The host has these two filled, by use.
@@ -28,7 +31,7 @@ struct StreamedLayer {
                      int first, int count) const;
 };
 
-class StreamedExperts : ExpertRelay {
+class StreamedExperts final : ExpertRelay {
  public:
   static BytesByPurpose plan_memory(const Graph& graph, const ModelOptions& options);
 

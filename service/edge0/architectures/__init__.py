@@ -1,8 +1,9 @@
 """The model families, each written as a graph of the native operations."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from edge0 import native
+from edge0.architectures.adapters import Adapter, add_adapter
 from edge0.architectures.bert import Bert
 from edge0.architectures.decoder import Decoder
 from edge0.architectures.deepseek2 import DeepSeek2
@@ -23,7 +24,12 @@ from edge0.architectures.qwen3next import Qwen3Next
 from edge0.architectures.qwen35 import Qwen35, Qwen35Predictor
 from edge0.architectures.smollm3 import SmolLM3
 from edge0.architectures.weights import Weights
-from edge0.errors import AssetInvalidError, IncompatibleError
+from edge0.errors import (
+    AssetInvalidError,
+    IncompatibleError,
+    InvalidArgumentError,
+    UnsupportedError,
+)
 
 _FAMILIES: dict[str, type[Decoder | Bert]] = {
     "bailingmoe3": Ling,
@@ -61,9 +67,15 @@ __all__ = [
 
 
 def build_graph(
-    metadata: Mapping[str, object], tensors: Mapping[str, native.Tensor]
+    metadata: Mapping[str, object],
+    tensors: Mapping[str, native.Tensor],
+    adapters: Sequence[Adapter] = (),
+    experts_used: int | None = None,
 ) -> native.Graph:
-    """The forward pass of a GGUF's model. Every tensor of the file must find its use."""
+    """The forward pass of a GGUF's model. Every tensor of the file must find its use.
+
+    Sequences count the adapters from 1. `experts_used` lowers the number that a token takes.
+    """
     settings = Hyperparameters(metadata)
     family = _FAMILIES.get(settings.architecture)
     if family is None:
@@ -71,6 +83,8 @@ def build_graph(
             f"the architecture {settings.architecture[:60]!r} is not supported; "
             f"these are: {', '.join(ARCHITECTURES)}"
         )
+    if experts_used is not None:
+        _use_fewer_experts(settings, experts_used)
     weights = Weights(tensors)
     graph = family(settings, weights).build()
     settings.refuse_missing_features()
@@ -79,7 +93,20 @@ def build_graph(
         raise AssetInvalidError(
             f"the logits have width {graph.output_width}, but the model needs {graph.vocabulary}"
         )
+    for number, adapter in enumerate(adapters, start=1):
+        add_adapter(graph, tensors, number, adapter)
     return graph
+
+
+def _use_fewer_experts(settings: Hyperparameters, used: int) -> None:
+    if not settings.count("expert_count", 0, least=0):
+        raise UnsupportedError("experts_used needs a model with routed experts", "experts_used")
+    trained = settings.count("expert_used_count")
+    if not 1 <= used <= trained:
+        raise InvalidArgumentError(
+            f"experts_used must be from 1 to this model's own {trained}, not {used}", "experts_used"
+        )
+    settings.replace("expert_used_count", used)
 
 
 def build_predictor(

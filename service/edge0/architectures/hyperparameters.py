@@ -44,6 +44,7 @@ class Hyperparameters:
         self.architecture = architecture
         self._metadata = metadata
         self._read: set[str] = set()
+        self._replaced: dict[str, object] = {}
         self._layer: int | None = None
 
     def of_layer(self, index: int) -> "Hyperparameters":
@@ -52,9 +53,12 @@ class Hyperparameters:
         view._layer = index
         return view
 
+    def replace(self, key: str, value: object) -> None:
+        self._replaced[key] = value
+
     def get(self, key: str, default: object = None) -> object:
         self._read.add(key)
-        value = self._metadata.get(f"{self.architecture}.{key}", default)
+        value = self._replaced.get(key, self._metadata.get(f"{self.architecture}.{key}", default))
         if not isinstance(value, list) or self._layer is None:
             return value
         if self._layer >= len(value):
