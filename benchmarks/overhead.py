@@ -1,16 +1,25 @@
 """The same greedy decode through each layer, from bare native steps up to the command line."""
 
+import json
+import statistics
 import subprocess
 import time
 from collections.abc import Iterator
+from contextlib import closing
+from http.client import HTTPConnection
+
+import psutil
 
 import edge0
 from benchmarks import texts
 from benchmarks.figures import Figures
 from benchmarks.servers import EDGE0, Ours, Request
+from benchmarks.servers.base import HOST
 from edge0 import native
 from edge0_client import Client
 from edge0_client import edge0_pb2 as pb
+
+HTTP_SETTINGS = f"--http-listen {HOST}:0"  # for the server of `over_http`
 
 _TOKENS = 96
 # The system is busy for a while with the memory that the last round's own models gave back.
@@ -30,6 +39,20 @@ def by_path(server: Ours) -> Figures:
     added = (rates["native steps"] / rates["gRPC"] - 1) * 100
     found = {f"{path}, tokens/s": rate for path, rate in rates.items()}
     return found | {"added to a step by Python and gRPC, %": added}
+
+
+def over_http(server: Ours) -> Figures:
+    """In an order that cancels a drift of the machine's speed."""
+    rates: dict[str, list[float]] = {"gRPC": [], "HTTP": []}
+    for path in ("gRPC", "HTTP", "HTTP", "gRPC"):
+        rate = _rate(_http(server)) if path == "HTTP" else server.ask(_REQUEST).decode_rate
+        rates[path].append(rate)
+    grpc, http = map(statistics.harmonic_mean, rates.values())
+    return {
+        "gRPC, tokens/s": grpc,
+        "HTTP, tokens/s": http,
+        "added to a step by HTTP, %": (grpc / http - 1) * 100,
+    }
 
 
 def _rate(arrivals: Iterator[float]) -> float:
@@ -69,6 +92,24 @@ def _sdk(server: Ours) -> Iterator[float]:
         ) as turn:
             for _ in turn.text_stream:
                 yield time.perf_counter()
+
+
+def _http(server: Ours) -> Iterator[float]:
+    sockets = psutil.Process(server.process.pid).net_connections()
+    [port] = {each.laddr.port for each in sockets if each.status == "LISTEN"} - {server.port}
+    body = {
+        "messages": [{"role": role, "content": text} for role, text in _REQUEST.messages()],
+        "stream": True, "temperature": 0, "max_tokens": _TOKENS,
+        "ignore_eos": True, "speculation": False, "cache_prompt": False,
+    }
+    headers = {"Content-Type": "application/json"}
+    with closing(HTTPConnection(HOST, port)) as connection:
+        connection.request("POST", "/v1/chat/completions", json.dumps(body), headers)
+        for line in connection.getresponse():
+            if line.startswith(b"data: {"):
+                [choice] = json.loads(line.removeprefix(b"data: "))["choices"]
+                if choice["delta"].get("content") or choice["finish_reason"]:
+                    yield time.perf_counter()
 
 
 def _cli(server: Ours) -> Iterator[float]:

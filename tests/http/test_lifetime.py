@@ -16,7 +16,7 @@ import pytest
 from edge0.server import Server, ServerOptions
 from edge0.server.http import listener, writing
 from tests.http.clients import CHAT, HI, JSON, Answer, Clients, answer_of
-from tests.support.serving import ServerProcess, wait_until
+from tests.support.serving import WITH_HTTP, ServerProcess, wait_until
 
 TURNS = {
     CHAT: {"messages": HI},
@@ -123,7 +123,7 @@ def test_silent_connections_shut_no_one_out(start, greeter, monkeypatch):
 
 
 def test_the_command_serves_counts_and_drains(endless):
-    options = "--http-listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"
+    options = *WITH_HTTP, "--metrics-listen", ANY
     limits = "--context", 1 << 17, "--prefill-chunk", 64, "--drain-timeout", 0.3
     with (
         ServerProcess("--model", endless, *options, *limits) as server,

@@ -1,6 +1,7 @@
-"""Many mixed calls from many clients against one server process."""
+"""Many mixed calls from many clients against one server process, over gRPC and HTTP."""
 
 import random
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,8 +10,9 @@ import psutil
 import pytest
 
 from edge0_client import edge0_pb2 as pb
+from tests.http.clients import CHAT, Clients
 from tests.server.calls import SMALL_WINDOW, connect, error_in, result_of
-from tests.support.serving import ServerProcess, wait_until
+from tests.support.serving import WITH_HTTP, ServerProcess, wait_until
 
 CLIENTS = 32
 ROUNDS = 4
@@ -87,6 +89,40 @@ def reload(caller, rng):
     return "reloaded"
 
 
+def http_turn(rng, limit):
+    """The path and body of a turn in one of the dialects."""
+    text = prompt(rng)
+    messages = [{"role": "user", "content": text}]
+    path, body = rng.choice(
+        [
+            (CHAT, {"messages": messages, "max_tokens": limit, "logprobs": rng.random() < 0.3}),
+            ("/v1/completions", {"prompt": text, "max_tokens": limit, "echo": True, "logprobs": 1}),
+            ("/v1/responses", {"input": text, "max_output_tokens": limit}),
+            ("/v1/messages", {"messages": messages, "max_tokens": limit}),
+        ]
+    )
+    return path, body | {"stream": rng.random() < 0.5}
+
+
+def answer_over_http(caller, rng):
+    answer = caller.http.send(*http_turn(rng, rng.randint(1, 20)))
+    assert b"backend_error" not in answer.data
+    assert b"a" * 200 in answer.data or b'"error"' in answer.data
+    return f"HTTP {answer.status}"
+
+
+def hang_up(caller, rng):
+    with caller.http.sending(*http_turn(rng, 10**6)):
+        time.sleep(rng.random() * 0.05)
+    return "hung up"
+
+
+def send_invalid_over_http(caller, rng):
+    path, body = http_turn(rng, 1)
+    bad = body | {"top_p": 7}, body | {"images": 1}, b"{", b" " * (MAX_REQUEST + 1)
+    return f"HTTP {caller.http.send(path, rng.choice(bad)).status}"
+
+
 WEIGHTS = {
     answer: 300,
     cancel: 100,
@@ -96,7 +132,10 @@ WEIGHTS = {
     send_invalid: 100,
     send_oversized: 30,
     look: 300,
-    reload: 3,
+    reload: 4,
+    answer_over_http: 200,
+    hang_up: 60,
+    send_invalid_over_http: 60,
 }
 
 
@@ -110,10 +149,10 @@ def prompt(rng):
     return rng.choice("abc") * rng.randint(1, 200)
 
 
-def run_client(address, seed):
+def run_client(server, seed):
     rng, outcomes = random.Random(seed), Counter()
-    with connect(address) as caller:
-        caller.address = address
+    with connect(server.address) as caller:
+        caller.address, caller.http = server.address, Clients(server.http_address)
         for action in rng.choices(list(WEIGHTS), WEIGHTS.values(), k=ACTIONS):
             try:
                 outcomes[action(caller, rng)] += 1
@@ -127,7 +166,7 @@ def run_client(address, seed):
 def test_soak(endless):
     limits = ("--parallel", 2, "--write-timeout", 0.05, "--max-request-bytes", MAX_REQUEST)
     with (
-        ServerProcess("--model", endless, "--context", 2048, *limits) as server,
+        ServerProcess("--model", endless, "--context", 2048, *limits, *WITH_HTTP) as server,
         connect(server.address) as caller,
         ThreadPoolExecutor(CLIENTS) as clients,
     ):
@@ -135,9 +174,10 @@ def test_soak(endless):
         outcomes, threads, memory = Counter(), [], []
         for number in range(ROUNDS):
             seeds = range(number * CLIENTS, (number + 1) * CLIENTS)
-            for counts in clients.map(run_client, [server.address] * CLIENTS, seeds):
+            for counts in clients.map(run_client, [server] * CLIENTS, seeds):
                 outcomes += counts
             caller.wait_for_load(running=0, waiting=0)
+            wait_until(lambda: caller.Status().requests.held_bytes == 0)
             assert caller.Status().sessions == 0
             reload(caller, None)  # drops the server's own sessions
             assert caller.ledger_bytes() == baseline
@@ -150,7 +190,8 @@ def test_soak(endless):
 
     assert outcomes.total() == CLIENTS * ROUNDS * ACTIONS
     assert outcomes.keys() >= {"STOP_REASON_CANCELLED", "ERROR_STAGE_DELIVERY", "reloaded"}
+    assert outcomes.keys() >= {"HTTP 200", "HTTP 400", "HTTP 413", "hung up"}
     faults = {"ERROR_CATEGORY_BACKEND_ERROR", "ERROR_STAGE_FORWARD", "ERROR_STAGE_SAMPLING"}
-    assert not outcomes.keys() & faults
+    assert not outcomes.keys() & {*faults, "HTTP 500"}
     assert threads[-1] <= threads[0] + CLIENTS // 2
     assert memory[-1] <= memory[1] + 10  # the first rounds fill the tables of remembered ids

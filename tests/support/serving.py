@@ -8,9 +8,11 @@ import tempfile
 import time
 from contextlib import contextmanager
 from dataclasses import fields
+from functools import cached_property
 from pathlib import Path
 
 EDGE0 = str(Path(sys.executable).with_name("edge0"))
+WITH_HTTP = ("--http-listen", "127.0.0.1:0")
 
 
 @contextmanager
@@ -58,11 +60,11 @@ class ServerProcess:
         self.process.kill()
         self.process.wait()
 
-    @property
+    @cached_property
     def address(self):
         return self.wait_for("listening")["address"]
 
-    @property
+    @cached_property
     def http_address(self):
         return self.wait_for("listening")["http"]
 

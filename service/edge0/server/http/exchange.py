@@ -31,6 +31,7 @@ class Exchange(HTTPMessageDelegate):
         self.method = self.path = ""
         self.headers = HTTPHeaders()
         self.has_begun = False  # the response's status has been sent
+        self.body_bytes = 0
         self._connection = connection
         self._options = options
         self._on_headers = on_headers
@@ -101,6 +102,7 @@ class Exchange(HTTPMessageDelegate):
     def data_received(self, chunk: bytes) -> None:
         if (body := self._body) is not None:
             body += chunk
+            self.body_bytes = len(body)
             if len(body) > self._options.max_request_bytes:
                 self._body = None
                 self._woken.set()

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from contextlib import closing, nullcontext, suppress
 from http import HTTPStatus
 
+from edge0.heap import return_freed_heap
 from edge0.server.health import Health
+from edge0.server.holdings import SMALL_BYTES
 from edge0.server.http import routes
 from edge0.server.http.dialects import messages, models, openai
 from edge0.server.http.exchange import Exchange
@@ -42,15 +44,24 @@ class Front:
     def serve(self, exchange: Exchange) -> None:
         writer = Writer(exchange)
         with suppress(HungUpError), closing(exchange):
-            try:
-                self._check(exchange)
-                self._answer(exchange, writer)
-            except HungUpError:
-                raise
-            except HttpError as error:
+            error = self._attempt(exchange, writer)
+            if exchange.body_bytes > SMALL_BYTES:
+                return_freed_heap()
+            if error:
                 _refuse(exchange, writer, error)
-            except Exception as error:
-                _refuse(exchange, writer, as_http_error(as_refusal(error)))
+
+    def _attempt(self, exchange: Exchange, writer: Writer) -> HttpError | None:
+        """Returns an error without its traceback, whose frames hold the request."""
+        try:
+            self._check(exchange)
+            self._answer(exchange, writer)
+        except HungUpError:
+            raise
+        except HttpError as error:
+            return error.with_traceback(None)
+        except Exception as error:
+            return as_http_error(as_refusal(error))
+        return None
 
     def _check(self, exchange: Exchange) -> None:
         if not self._options.api_key:

@@ -3,18 +3,23 @@
 import codecs
 import re
 import reprlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Annotated, ClassVar, TypeVar
 
 import msgspec
 from msgspec import Meta, Raw, Struct, json
 
 from edge0.errors import InvalidArgumentError, UnsupportedError
+from edge0.text.input_checks import MAX_MESSAGES
 from edge0.text.json_text import count_parts
 
 MAX_PARTS = 1 << 18  # keys and values; two bytes of JSON can parse into a hundred
 NULL = Raw(b"null")
 
+T = TypeVar("T")
+
+# Each of these becomes a message of its own for a moment, which takes a kilobyte.
+Several = Annotated[Sequence[T], Meta(max_length=2 * MAX_MESSAGES)]
 Int32 = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
 
 _PLACE = re.compile(r"`\$\.([^`]+)`$")  # as msgspec ends its messages
@@ -41,7 +46,7 @@ def read(body: bytes, kind: type[B]) -> B:
         fields = json.decode(body, type=dict[str, Raw])
         given = {name: value for name, value in fields.items() if value != NULL}
         _check_names(given, kind)
-        return json.decode(json.encode(given), type=kind)
+        return json.decode(json.encode(given) if len(given) < len(fields) else body, type=kind)
     except msgspec.ValidationError as error:
         raise _misfit(str(error)) from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

@@ -8,7 +8,7 @@ from msgspec import Raw, Struct
 
 from edge0.server.http.dialects import openai
 from edge0.server.http.dialects.settings import Chatting, HasText, joined
-from edge0.server.http.reading import NULL, Int32, read
+from edge0.server.http.reading import NULL, Int32, Several, read
 from edge0.server.http.service import Service
 from edge0.server.http.turn import ANSWER, REASONING, Logprobs, Piece, Turn
 from edge0.server.http.writing import Event, Json, Reply
@@ -40,7 +40,7 @@ class Message(Struct):
     reasoning_content: str | None = None
     reasoning: str | None = None
     refusal: str | None = None
-    tool_calls: list[Call] | None = None
+    tool_calls: Several[Call] | None = None
     tool_call_id: str | None = None
     audio: None = None
     function_call: None = None
@@ -64,7 +64,7 @@ class Schema(Struct, frozen=True):
     schema: Raw = NULL
 
 
-class Format(Schema, kw_only=True):
+class Format(Schema, kw_only=True, frozen=True):
     type: Literal["text", "json_object", "json_schema"]
     json_schema: Schema | None = None
 
@@ -73,8 +73,8 @@ class Request(Chatting, kw_only=True):
     harmless: ClassVar = openai.HARMLESS | {"prediction"}
     neutral: ClassVar = {"modalities": ["text"], "verbosity": "medium"}
 
-    messages: list[Message]
-    tools: Sequence[Tool] = ()
+    messages: Several[Message]
+    tools: Several[Tool] = ()
     tool_choice: openai.Mode | Tool = "auto"
     parallel_tool_calls: bool | None = None
     continue_final_message: bool = False

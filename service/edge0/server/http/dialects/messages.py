@@ -9,7 +9,7 @@ from msgspec import Raw, Struct
 from edge0.errors import ErrorCategory
 from edge0.server.http.dialects.settings import Chatting, HasText, joined, new_id
 from edge0.server.http.problems import HttpError
-from edge0.server.http.reading import Int32, json_text, read
+from edge0.server.http.reading import Int32, Several, json_text, read
 from edge0.server.http.service import Service
 from edge0.server.http.turn import ANSWER, CALL, REASONING, Piece
 from edge0.server.http.writing import Event, Json, Reply, named
@@ -66,7 +66,7 @@ class ToolResult(Struct, tag="tool_result"):
 
 class Message(Struct):
     role: Literal["system", "user", "assistant"]
-    content: str | list[Text | Thought | ToolUse | ToolResult]
+    content: str | Several[Text | Thought | ToolUse | ToolResult]
 
     def protos(self) -> Iterator[pb.TextMessage]:
         """Each result is a message of its own, before the rest."""
@@ -127,9 +127,9 @@ class Request(Chatting, kw_only=True):
         "context_management": {"edits": [{"type": "clear_thinking_20251015", "keep": "all"}]}
     }
 
-    messages: list[Message]
+    messages: Several[Message]
     system: str | list[Text] = ""
-    tools: Sequence[Tool] = ()
+    tools: Several[Tool] = ()
     tool_choice: ToolChoice = ToolChoice()
     max_tokens: Int32 | None = None
     stop_sequences: Sequence[str] = ()
@@ -139,14 +139,13 @@ class Request(Chatting, kw_only=True):
     def proto(self) -> pb.GenerateRequest:
         """A final message of the assistant is the start of the reply."""
         system = [Message("system", joined(self.system))] if self.system else []
-        messages = [each for message in (*system, *self.messages) for each in message.protos()]
         choice, thinking, form = self.tool_choice, self.thinking, self.output_config.format
         chat = pb.ChatInput(
-            messages=messages,
+            messages=(each for message in (*system, *self.messages) for each in message.protos()),
             tools=[tool.proto() for tool in self.tools],
             tool_choice=pb.ToolChoice(mode=_MODES[choice.type], name=choice.name),
             parallel_tool_calls=not choice.disable_parallel_tool_use,
-            continue_final_message=bool(messages) and messages[-1].role == pb.ROLE_ASSISTANT,
+            continue_final_message=bool(self.messages) and self.messages[-1].role == "assistant",
         )
         return self.generate_request(
             chat,

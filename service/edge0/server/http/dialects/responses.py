@@ -12,7 +12,7 @@ from edge0.errors import Edge0Error
 from edge0.server.http.dialects import openai
 from edge0.server.http.dialects.settings import Chatting, HasText, joined, new_id
 from edge0.server.http.problems import as_http_error
-from edge0.server.http.reading import NULL, Int32, read
+from edge0.server.http.reading import NULL, Int32, Several, read
 from edge0.server.http.service import Service
 from edge0.server.http.turn import REASONING, Logprobs, Piece, is_cut
 from edge0.server.http.writing import Event, Json, Mapped, Reply, named
@@ -66,9 +66,9 @@ class Request(Chatting, kw_only=True):
     }
     neutral: ClassVar = {"background": False}
 
-    input: str | list[Item]
+    input: str | Several[Item]
     instructions: str | None = None
-    tools: Sequence[Tool] = ()
+    tools: Several[Tool] = ()
     tool_choice: openai.Mode | Tool = "auto"
     parallel_tool_calls: bool = True
     text: TextOptions = TextOptions()
@@ -97,7 +97,7 @@ class Request(Chatting, kw_only=True):
         )
 
 
-def _conversation(instructions: str | None, items: list[Item]) -> list[pb.TextMessage]:
+def _conversation(instructions: str | None, items: Sequence[Item]) -> list[pb.TextMessage]:
     """A reply's items become one message. So do the system's first, as many templates need."""
     system = [instructions] if instructions else []
     messages: list[pb.TextMessage] = []
