@@ -3,6 +3,7 @@
 #include "bindings/bindings.h"
 #include "files/gguf_file.h"
 #include "files/quantize.h"
+#include "files/strips.h"
 #include "text/strings.h"
 
 namespace edge0::bindings {
@@ -103,6 +104,8 @@ void bind_files(py::module_& module) {
       .def_readonly("shape", &Tensor::shape)
       .def_readonly("size", &Tensor::size)
       .def_property_readonly("file_stamp", [](const Tensor& self) { return self.file->stamp(); })
+      .def_property_readonly("fits_strips", fits_strips)
+      .def("in_strips", in_strips)
       .def("halves", &Tensor::halves)
       .def("split", &Tensor::split, "rows"_a);
   py::class_<GgufFile>(module, "Gguf")

@@ -4,10 +4,12 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "files/strips.h"
 
 namespace edge0 {
 
 void Tensor::read(size_t at, size_t count, std::byte* to) const {
+  if (in_strips) return read_strips(*this, at, count, to);
   for (const size_t end = at + count, matrix = matrix_bytes(); at < end;) {
     const size_t piece = std::min(end - at, matrix - at % matrix);
     file->read(matrix_offset(at / matrix) + at % matrix, piece, to);
@@ -18,6 +20,7 @@ void Tensor::read(size_t at, size_t count, std::byte* to) const {
 
 Tensor Tensor::rows(int64_t first, int64_t count) const {
   if (count == extent(1)) return *this;
+  if (in_strips) return as_stored(*this).rows(first, count);
   Tensor part = *this;
   part.shape[1] = count;
   part.size = size / extent(1) * count;

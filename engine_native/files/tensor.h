@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "files/file.h"
+#include "kernels/strips.h"
 
 namespace edge0 {
 
@@ -21,10 +22,15 @@ struct Tensor {
   std::shared_ptr<const File> file;
   size_t offset;
   size_t size;
-  size_t gap = 0;  // in the file, after each matrix
+  size_t gap = 0;          // in the file, after each matrix
+  bool in_strips = false;  // then `size` and what is read are those of `files/strips.h`
 
   int64_t extent(size_t axis) const { return axis < shape.size() ? shape[axis] : 1; }
-  size_t row_bytes() const { return ggml_row_size(type, extent(0)); }
+  size_t row_bytes() const {
+    return in_strips ? kernels::strip_row_bytes(extent(0)) : ggml_row_size(type, extent(0));
+  }
+  // The type that its products take.
+  ggml_type product_type() const { return in_strips ? GGML_TYPE_I16 : type; }
   // Of one matrix in a stack of experts.
   size_t matrix_bytes() const { return row_bytes() * extent(1); }
   size_t matrix_offset(size_t index) const { return offset + index * (matrix_bytes() + gap); }

@@ -6,6 +6,7 @@
 #include "kernels/quantized_product.h"
 #include "kernels/recurrent.h"
 #include "kernels/rowwise.h"
+#include "kernels/strip_product.h"
 
 #ifdef EDGE0_AMX
 #include "kernels/amx_product.h"
@@ -58,6 +59,7 @@ const ProductKernel* product(ggml_type type) {
       {GGML_TYPE_IQ3_S, Quantized<GridFormat<IQ3_S>>::kKernel},
       {GGML_TYPE_IQ4_NL, Quantized<IQ4_NL>::kKernel},
       {GGML_TYPE_IQ4_XS, Quantized<IQ4_XS>::kKernel},
+      {GGML_TYPE_I16, StripProduct::kKernel},
   };
   for (const auto& entry : kProducts) {
     if (entry.type == type) return &entry.kernel;

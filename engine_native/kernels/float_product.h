@@ -31,14 +31,6 @@ inline void copy_floats(const float* values, void* encoded, int64_t columns) {
   std::memcpy(encoded, values, columns * sizeof(float));
 }
 
-// Else the compiler loads the vector again for each use, and x86 has too few ports for that.
-EDGE0_INLINE F32 in_register(F32 values) {
-#ifdef __AVX2__
-  asm("" : "+x"(values));
-#endif
-  return values;
-}
-
 template <class F>
 class FloatProduct {
   // With wider sums, a tile's would not fit in AVX2's registers.

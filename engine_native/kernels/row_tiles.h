@@ -7,6 +7,15 @@
 namespace edge0::kernels {
 namespace {
 
+// Else the compiler may load the vector again for each use, and x86 has too few ports for that.
+template <class Vector>
+EDGE0_INLINE Vector in_register(Vector values) {
+#ifdef __AVX2__
+  asm("" : "+v"(values));
+#endif
+  return values;
+}
+
 struct RowTile {
   int first, step, count;
   size_t stride;             // between its rows

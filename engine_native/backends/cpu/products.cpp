@@ -39,7 +39,7 @@ struct Cut {
   // `share` is how many weight rows there are for each thread, over all products of the round.
   Cut(const Frame& frame, const Product& whole, int first, int64_t share)
       : product(&whole),
-        kernel(frame.kernels.product(whole.shape->type)),
+        kernel(frame.kernels.product(whole.shape->product_type())),
         row_bytes(whole.shape->row_bytes()),
         rows(whole.shape->extent(1)),
         first_task(first) {
@@ -94,7 +94,8 @@ struct Cut {
 EncodedRows::EncodedRows(Planner& planner, const std::vector<TensorRef>& consumers, int most_rows)
     : columns_(consumers.front()->extent(0)) {
   for (const TensorRef& tensor : consumers) {
-    const kernels::ProductKernel* kernel = planner.options.cpu_kernels->product(tensor->type);
+    const kernels::ProductKernel* kernel =
+        planner.options.cpu_kernels->product(tensor->product_type());
     if (kernel) planner.need_per_thread(kernel->scratch_bytes(columns_));
     const ggml_type ggml_input = ggml_cpu_traits(tensor->type).vec_dot_type;
     const auto encode = kernel ? kernel->encode : ggml_cpu_traits(ggml_input).from_float;

@@ -24,6 +24,10 @@ class Tensor(Bound):
     def size(self) -> int: ...
     @property
     def file_stamp(self) -> str: ...  # differs between two files, and between two versions of one
+    @property
+    def fits_strips(self) -> bool: ...
+    def in_strips(self) -> Tensor:
+        """The same matrix, read as 16-bit integers, for products on our CPU kernels alone."""
     def halves(self) -> tuple[Tensor, Tensor]:
         """The upper and the lower rows of each matrix."""
     def split(self, rows: abc.Sequence[int]) -> list[Tensor]:

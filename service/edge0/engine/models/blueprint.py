@@ -1,6 +1,7 @@
 """Everything about a model that is settled before its weights are read."""
 
 import logging
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -21,6 +22,8 @@ from edge0.errors import AssetInvalidError, IncompatibleError
 from edge0.text import Chat, Passages, Tokenizer
 
 log = logging.getLogger("edge0")
+
+_PLAIN_MATRIX = re.compile(r"blk\.\d+\.(attn_(q|k|v|output)|ffn_(gate|up|down))\.weight")
 
 
 class Additions(NamedTuple):
@@ -114,6 +117,8 @@ def _read(
     context = wanted.context
     if pooling and context and wanted.sources["context"] is ConfigurationSource.APPLICATION:
         context = min(context, longest.context)  # a server's default is meant for its chat model
+    if pooling and longest.uses_own_kernels:
+        longest = replace(longest, graph=build_graph(assets.metadata, _in_strips(assets.tensors)))
     if not pooling:
         longest = replace(longest, helper=required_helper(assets, longest, additions.draft_model))
     return Blueprint(
@@ -128,6 +133,14 @@ def _read(
         optional_helper=None if pooling else optional_helper(assets, longest),
         wanted=wanted,
     )
+
+
+def _in_strips(tensors: Mapping[str, native.Tensor]) -> dict[str, native.Tensor]:
+    """For the models that are as a rule run in F16, where arithmetic is their limit."""
+    return {
+        name: tensor.in_strips() if _PLAIN_MATRIX.fullmatch(name) and tensor.fits_strips else tensor
+        for name, tensor in tensors.items()
+    }
 
 
 def _abilities(pooling: Pooling) -> tuple[Ability, ...]:
