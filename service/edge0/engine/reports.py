@@ -41,6 +41,7 @@ class ModelDescription:
     expert_activity: ExpertActivity  # since loading
     abilities: tuple[Ability, ...]
     embedding_size: int  # 0 unless it embeds
+    adapters: tuple[str, ...]  # those of the runtime that fit it
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from edge0.assets import AssetFile, locate, model_name, open_assets
 from edge0.engine.handles import Model, Session
 from edge0.engine.host.machine import query_system_status
 from edge0.engine.host.memory import MemorySnapshot, take_snapshot
+from edge0.engine.models.adapters import misfit
 from edge0.engine.models.blueprint import Additions, resolve_load
 from edge0.engine.models.loaded import Input
 from edge0.engine.models.store import Store
@@ -144,6 +145,16 @@ class Runtime:
         )
         return [Model(self._store, self._dispatcher, each) for each in loaded]
 
+    def check_adapters(self) -> None:
+        """Raises the reason, if an adapter fits none of the loaded models."""
+        with self._store.locked():
+            known = [model.adapters for model in self._store.staying()]
+        for name in self._options.adapters:
+            if not any(name in each.fingerprints for each in known):
+                reasons = (each.misfits[name] for each in known if name in each.misfits)
+                reason = next(reasons, "no loaded model writes text")
+                raise misfit(name, reason)
+
     def inspect_assets(
         self, source: ModelSource, verify_digests: bool = False
     ) -> tuple[AssetFile, ...]:
@@ -171,6 +182,7 @@ class Runtime:
         return Additions(
             self._locate(options.draft_model) if options.draft_model else None,
             options.chat_template,
+            {name: Path(path) for name, path in options.adapters.items()},
         )
 
     def _locate(self, source: ModelSource) -> Path:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from edge0 import native
 from edge0.architectures import Pooling, build_graph, pooling_of, trained_context
 from edge0.assets import AssetFile, open_assets
+from edge0.engine.models.adapters import Adapters
 from edge0.engine.models.helpers import add_where_they_pay, optional_helper, required_helper
 from edge0.engine.models.planning import HelperPlan, Plan, Room, Wish, choose_plans
 from edge0.engine.reports import Ability
@@ -31,6 +32,7 @@ class Additions(NamedTuple):
 
     draft_model: Path | None
     chat_template: str | None
+    adapters: Mapping[str, Path]
 
 
 class Writing(NamedTuple):
@@ -44,6 +46,7 @@ class Blueprint:
     files: tuple[AssetFile, ...]
     recommended: GenerationOverrides
     abilities: tuple[Ability, ...]
+    adapters: Adapters
     text: Writing | Passages
     fingerprint: str  # of the files that hold the weights, and of the numbers that describe them
     wish: Wish
@@ -94,8 +97,12 @@ def _read(
     options = ModelOptions.parse(wanted.model_options)
     assets = open_assets(path)
     with _naming(path):
-        graph = build_graph(assets.metadata, assets.tensors)
+        experts_used = int(options.experts_used) if options.experts_used else None
+        graph = build_graph(assets.metadata, assets.tensors, experts_used=experts_used)
         pooling = pooling_of(assets.metadata, assets.tensors)
+        adapters = Adapters(assets, {} if pooling else additions.adapters)
+        if contents := adapters.contents:
+            graph = build_graph(assets.metadata, assets.tensors, contents, experts_used)
         text = Passages(assets.metadata) if pooling else _writing(assets.metadata, additions)
         tokenizer = text.tokenizer if isinstance(text, Writing) else text
         if tokenizer.size > graph.vocabulary:
@@ -126,6 +133,7 @@ def _read(
         files=assets.files,
         recommended=_recommended(assets.recommended, text),
         abilities=_abilities(pooling),
+        adapters=adapters,
         text=text,
         fingerprint=_fingerprint(assets.metadata, assets.tensors),
         wish=Wish(longest, context, wanted.prefill_chunk),

@@ -74,6 +74,7 @@ class LoadedModel:
         self.plan = blueprint.plan
         self.loaded_bytes = blueprint.plan.model_bytes
         self.abilities = blueprint.abilities
+        self.adapters = blueprint.adapters
         self.costs = StepCosts(self.plan)
         self.helper: Helper | None = None
         self.ledger = ledger
@@ -148,7 +149,7 @@ class LoadedModel:
         probe = [token % self.plan.graph.vocabulary for token in range(count)]
         plan = self.plan
         setting = __version__, self._blueprint.fingerprint, plan.device, plan.prefill_device
-        digest = hashlib.sha256(repr(setting).encode())
+        digest = hashlib.sha256(repr((*setting, plan.options.experts_used)).encode())
         for code in (
             Path(_core.__file__),
             *sorted(Path(architectures.__file__).parent.glob("*.py")),
@@ -156,7 +157,7 @@ class LoadedModel:
             digest.update(code.read_bytes())
         digest.update(self._first_logits(probe, cancel))
         plain = digest.digest()
-        return [plain]
+        return [plain, *(plain + each.encode() for each in self.adapters.fingerprints.values())]
 
     def describe(self) -> ModelDescription:
         writes = Ability.GENERATE in self.abilities
@@ -171,6 +172,7 @@ class LoadedModel:
             assets=self._blueprint.files,
             expert_activity=self.expert_activity(),
             abilities=self.abilities,
+            adapters=tuple(self.adapters.fingerprints),
             embedding_size=self.plan.graph.output_width if Ability.EMBED in self.abilities else 0,
         )
 
@@ -195,6 +197,7 @@ class LoadedModel:
         self.require(Ability.GENERATE)
         settings = resolve_generation(overrides, defaults, self._blueprint.recommended)
         output_rules(settings)
+        self.adapters.number(settings.adapter)
         self.check_tokens("logit_bias", list(settings.logit_bias))
         if settings.thinking and not self.chat.thinking_supported:
             raise UnsupportedError(f"{self.name} cannot think; leave thinking off", "thinking")

@@ -70,6 +70,7 @@ class GenerationSettings(Generic[Unset]):
     ignore_end_of_generation: bool | Unset = setting(FLAG, False)
     speculation: bool | Unset = setting(FLAG, True)
     reuse: bool | Unset = setting(FLAG, True)
+    adapter: str | None = setting(TEXT)
     template_date: str | None = setting(Rule("a date like 2025-01-31", _is_date))
     json_schema: str | None = setting(TEXT)
     regex: str | None = setting(TEXT)

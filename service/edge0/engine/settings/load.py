@@ -25,7 +25,7 @@ _OPTIONS = Rule(
     "a map from text to text",
     lambda value: isinstance(value, Mapping) and all(type(v) is str for v in value.values()),
 )
-_SLOTS = Rule(
+_COUNT = Rule(
     "a whole number, 1 or more",
     lambda text: text.isdecimal() and len(text) < 10 and int(text) > 0,
 )
@@ -55,7 +55,8 @@ class ModelOptions:
     """The entries of `model_options`."""
 
     experts: str = setting(one_of("auto", "resident", "slots"), "auto")
-    expert_slots: str | None = setting(_SLOTS)
+    expert_slots: str | None = setting(_COUNT)
+    experts_used: str | None = setting(_COUNT)
     expert_read: ExpertRead = setting(one_of(*get_args(ExpertRead)), "auto")
     kernels: Kernels = setting(one_of(*get_args(Kernels)), "auto")
     drafts: str = setting(one_of("auto", "lookup", "model", "layers"), "auto")

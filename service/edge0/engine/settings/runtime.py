@@ -45,6 +45,7 @@ class RuntimeOptions:
     load_defaults: LoadOverrides = field(default_factory=LoadOverrides)
     draft_model: str | os.PathLike[str] | None = None  # drafts for each model of its vocabulary
     chat_template: str | None = None  # Jinja source, in place of each model's own
+    adapters: Mapping[str, str | os.PathLike[str]] = field(default_factory=dict)  # by name
     cache_dir: Path | None = None
     state_dir: Path | None = None  # None: computed state is never written to storage
     state_dir_size: int | None = setting(integer(1, 2**62), 4 << 30)

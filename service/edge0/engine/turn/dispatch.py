@@ -174,7 +174,7 @@ class Dispatcher:
         known = self._store.scheduler.sequences(loaded.core)
         known += self._store.prefixes.sequences(loaded.core)
         settings = request.configuration
-        adapter = 0
+        adapter = loaded.adapters.number(settings.adapter)
         reused = best_match(known, tokens, adapter).reusable if settings.reuse else 0
         return TokenCount(len(tokens), capacity, reused, len(tokens) - reused)
 

@@ -104,7 +104,7 @@ class Scoring:
             tokens=request.prompt.tokens,
             token=self.token,
             reuse=request.configuration.reuse,
-            adapter=0,
+            adapter=self.model.adapters.number(request.configuration.adapter),
             branch_points=request.prompt.branch_points,
         )
         self._job = ReadingJob(order, [[tokens[0] for tokens in continuations]], self._top)

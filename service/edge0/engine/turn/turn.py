@@ -109,7 +109,7 @@ class Turn:
             tokens=prompt.tokens,
             token=self.token,
             reuse=settings.reuse,
-            adapter=0,
+            adapter=self.model.adapters.number(settings.adapter),
             branch_points=prompt.branch_points,
             owner=session.owner if session else None,
             reports_input=bool(self._options.get("on_progress")),
