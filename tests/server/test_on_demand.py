@@ -101,6 +101,16 @@ def test_an_empty_name_keeps_meaning_the_start_up_model(room_for, folder):
     assert [caller.ask(model=name).text for name in ("", "elm", "")] == ["ash", "elm", "ash"]
 
 
+def test_a_model_comes_back_as_it_was_loaded(room_for):
+    caller = room_for(1)
+    caller.LoadModel(model="ash", overrides={"prefill_chunk": 32})
+    caller.ask(model="elm")
+    assert loaded(caller) == {"elm"}
+    assert caller.QueryModel(model="ash").model.loading.prefill_chunk == 32
+    caller.UnloadModel(model="ash", wait=True)
+    assert caller.QueryModel(model="ash").model.loading.prefill_chunk == 64
+
+
 def test_a_session_keeps_its_model(room_for):
     caller = room_for(1)
     session = caller.CreateSession(model="ash").session

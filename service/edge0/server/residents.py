@@ -35,6 +35,7 @@ class Residents:
         self._changed = threading.Condition()
         self._users = Counter[str]()
         self._used_at: dict[str, float] = {}
+        self._overrides: dict[str, LoadOverrides | None] = {}  # for a model that comes back
         self._line: list[object] = []
         self._leaving: Sequence[str] = ()
 
@@ -51,8 +52,12 @@ class Residents:
             leave_queue()
         path = self._catalog.path(name)
         model = self._runtime.load_model(path, overrides, name=name, wait=wait, cancel_token=token)
-        self._used_at[name] = time.monotonic()
+        self._used_at[name], self._overrides[name] = time.monotonic(), overrides
         return model
+
+    def unload(self, model: Model, wait: bool) -> None:
+        self._overrides.pop(model.name, None)
+        model.unload(wait=wait)
 
     @contextmanager
     def using(self, head: Head, call: ServicerContext) -> Iterator[str]:
@@ -90,9 +95,10 @@ class Residents:
                     self._pause(call)
             if is_there:
                 return
-            self._make_room(self._catalog.path(name), call, wait)
+            overrides = self._overrides.get(name)
+            self._make_room(self._fewest_to_unload(self._catalog.path(name), overrides), call, wait)
             with suppress(ConflictError):  # a LoadModel call was quicker
-                self.load(name, None, call, wait)
+                self.load(name, overrides, call, wait)
             with self._changed:
                 self._users[name] += 1
 
@@ -111,8 +117,7 @@ class Residents:
                 self._line.remove(place)
                 self._changed.notify_all()
 
-    def _make_room(self, path: Path, call: ServicerContext, wait: bool) -> None:
-        leaving = self._fewest_to_unload(path)
+    def _make_room(self, leaving: list[str], call: ServicerContext, wait: bool) -> None:
         try:
             with self._changed:
                 self._leaving = leaving
@@ -127,7 +132,7 @@ class Residents:
             with self._changed:
                 self._leaving = ()
 
-    def _fewest_to_unload(self, path: Path) -> list[str]:
+    def _fewest_to_unload(self, path: Path, overrides: LoadOverrides | None) -> list[str]:
         """Idle ones first, and of those the longest unused. None goes if that would not help."""
         loaded = [model.name for model in self._runtime.status().models]
         names = sorted(
@@ -136,11 +141,11 @@ class Residents:
         )
         if not names:
             return []
-        best = self._runtime.resolve_load_configuration(path, without=names)
+        best = self._runtime.resolve_load_configuration(path, overrides, without=names)
         if not best.fits:
             return []
         for count in range(len(names)):
-            plan = self._runtime.resolve_load_configuration(path, without=names[:count])
+            plan = self._runtime.resolve_load_configuration(path, overrides, without=names[:count])
             if _is_as_good(plan, best):
                 return names[:count]
         return names

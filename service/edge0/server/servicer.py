@@ -168,7 +168,7 @@ class Servicer(Edge0Servicer):
     @_unary
     def UnloadModel(self, request: pb.UnloadModelRequest) -> pb.UnloadModelResponse:
         self._check_unlocked()
-        self._model(request.model).unload(wait=request.wait)
+        self._residents.unload(self._model(request.model), request.wait)
         return pb.UnloadModelResponse()
 
     @_heavy(pb.ResolveGenerationConfigurationRequest)
