@@ -29,7 +29,7 @@ def check_not_from_page(method: str, headers: HTTPHeaders, options: ServerOption
     if "Origin" in headers:
         raise HttpError(HTTPStatus.FORBIDDEN, "forbidden", "web pages may not call this server")
     # A page whose own name has been pointed at loopback sends that name. It has no certificate.
-    host, _ = split_host_and_port(headers.get("Host", "")[:300])
+    host, _ = split_host_and_port(headers.get("Host", "localhost")[:300])
     if not (options.tls_client_ca or is_loopback(host.removeprefix("[").removesuffix("]"))):
         raise HttpError(
             HTTPStatus.FORBIDDEN,

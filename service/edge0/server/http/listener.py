@@ -4,7 +4,6 @@ import asyncio
 import logging
 import socket
 import ssl
-import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -21,6 +20,7 @@ from edge0.server.options import ServerOptions
 
 MAX_CONNECTIONS = 512  # half of the files that a process may usually open
 _HEADER_BYTES = 16 << 10  # and as much of a body is read before it is asked for
+_DROPPED_BYTES = 64 << 20  # read beyond the limit, so that the sender gets to see its refusal
 _IDLE_SECONDS = 120  # longer than clients and proxies keep a connection that they do not use
 # As over gRPC, a caller whose machine has gone is found after 40 seconds.
 _KEEPALIVE = {"TCP_KEEPIDLE": 20, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 4}
@@ -49,7 +49,7 @@ class Listener(HTTPServerConnectionDelegate):
             chunk_size=_HEADER_BYTES,
             max_header_size=_HEADER_BYTES,
             idle_connection_timeout=_IDLE_SECONDS,
-            max_body_size=sys.maxsize,  # the exchange refuses, in the caller's dialect
+            max_body_size=options.max_request_bytes + _DROPPED_BYTES,
         )
         self._loop = asyncio.new_event_loop()
         self._loop.call_soon(self._server.add_sockets, list(map(_with_keepalive, sockets)))
