@@ -15,16 +15,17 @@ class Chooser {
         inputs_(planner, {router.weight}, planner.most_rows(tokens)),
         scores_(
             planner.scratch.take<float>(planner.most_rows(tokens), padded_width(router.count()))),
-        low_ranks_(planner, router.weight, tokens) {}
+        low_ranks_(planner, router.weight, tokens, planner.most_rows(tokens)) {}
 
   Choices choose(const Frame& frame, Rows<float> x, int rows) const {
     const Rows<float> scores = scores_.in(frame.scratch);
     inputs_.encode(frame, x, rows);
-    multiply(frame, {{router_.weight.get(), frame.weights.data(router_.weight),
-                      inputs_.for_consumer(frame, 0), scores, rows}});
     std::vector<Update> updates;
-    low_ranks_.list(frame.step, {nullptr, 0, rows}, 0, x, scores, updates);
-    add_updates(frame, updates);
+    low_ranks_.list(frame, {x, scores, rows}, updates);
+    multiply(frame,
+             {{router_.weight.get(), frame.weights.data(router_.weight),
+               inputs_.for_consumer(frame, 0), scores, rows}},
+             updates);
     const auto floats = [&](const TensorRef& tensor) {
       return tensor ? frame.weights.floats(tensor) : nullptr;
     };

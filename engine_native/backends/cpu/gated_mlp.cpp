@@ -22,9 +22,9 @@ GatedMlp::GatedMlp(Planner& planner, MlpWeights shapes, kernels::Gating gating, 
       activated_(planner, {shapes_.down}, wave_rows_),
       gates_(planner.scratch.take<float>(wave_rows_, padded_width(hidden_))),
       ups_(planner.scratch.take<float>(wave_rows_, padded_width(hidden_))),
-      for_gate_(planner, shapes_.gate, x),
-      for_up_(planner, shapes_.up, x),
-      for_down_(planner, shapes_.down, x) {}
+      for_gate_(planner, shapes_.gate, x, wave_rows_),
+      for_up_(planner, shapes_.up, x, wave_rows_),
+      for_down_(planner, shapes_.down, x, wave_rows_) {}
 
 void GatedMlp::run(const Frame& frame, const std::vector<Group>& groups) const {
   Wave wave;
@@ -53,20 +53,20 @@ void GatedMlp::extend(const Frame& frame, Wave& wave, const Group& group, int fi
   wave.narrowing.push_back({shapes_.down.get(), down,
                             activated_.for_consumer(frame, 0).from(wave.rows()), outputs, count});
 
-  const LowRanks::Tokens tokens{group.input_rows, first, count};
+  const auto use = [&](Rows<float> from, Rows<float> to) {
+    return LowRanks::Use{from, to, count, group.input_rows, first, group.expert, wave.rows()};
+  };
   const Rows<float> inputs = frame[x_].pick(group.input_rows).from(first);
-  for_gate_.list(frame.step, tokens, group.expert, inputs, gates, wave.widening_updates);
-  for_up_.list(frame.step, tokens, group.expert, inputs, ups, wave.widening_updates);
-  for_down_.list(frame.step, tokens, group.expert, ups, outputs, wave.narrowing_updates);
+  for_gate_.list(frame, use(inputs, gates), wave.widening_updates);
+  for_up_.list(frame, use(inputs, ups), wave.widening_updates);
+  for_down_.list(frame, use(ups, outputs), wave.narrowing_updates);
   wave.groups.resize(wave.rows() + count, &group);
 }
 
 void GatedMlp::run_wave(const Frame& frame, const Wave& wave) const {
-  multiply(frame, wave.widening);
-  add_updates(frame, wave.widening_updates);
+  multiply(frame, wave.widening, wave.widening_updates);
   activate(frame, wave);
-  multiply(frame, wave.narrowing);
-  add_updates(frame, wave.narrowing_updates);
+  multiply(frame, wave.narrowing, wave.narrowing_updates);
 }
 
 // Few rows are cut into parts, since fetching them from the other threads' caches takes a while.

@@ -3,64 +3,61 @@
 namespace edge0::cpu {
 namespace {
 
-// The most in a task.
-constexpr int kInputs = 12, kOutputs = 1024;
+constexpr int kInputs = 12;  // the most in an update
 
-// Some rows of a factor, for all inputs of an update.
+// Some outputs of an update, for all its inputs.
 struct Task {
-  int update;
+  const Update* update;
   int first_row, rows;
 };
 
-// A thread's memory for the products of one factor.
+// A thread's memory for the product with one factor. It begins with the results of `a`.
 struct Scratch {
-  Scratch(const kernels::ProductKernel& kernel, int columns) {
+  Scratch(const kernels::ProductKernel& kernel, int columns, int rank) {
+    arena.take<float>(kInputs, rank);
     encoded = arena.take<std::byte>(kInputs, round_up(kernel.encoded_bytes(columns), 64));
-    kernels = arena.take<std::byte>(1, kernel.scratch_bytes(columns));
-    outputs = arena.take<float>(kInputs, padded_width(kOutputs));
+    for_kernel = arena.take<std::byte>(1, kernel.scratch_bytes(columns));
   }
 
   Arena arena;
-  Place<std::byte> encoded, kernels;
-  Place<float> outputs;
+
+  Place<std::byte> encoded, for_kernel;
 };
 
-// Returns the outputs, which lie in the thread's memory.
-Rows<float> multiply(const Frame& frame, const TensorRef& factor, const Update& update,
-                     const Task& task, Rows<float> inputs, int thread) {
-  const kernels::ProductKernel& kernel = *frame.kernels.product(factor->type);
-  const int columns = factor->extent(0);
-  const Scratch scratch(kernel, columns);
-  std::byte* memory = frame.thread_scratch[thread];
-  std::byte* encoded[kInputs];
-  float* outputs[kInputs];
-  for (int i = 0; i < update.count; ++i) {
-    encoded[i] = scratch.encoded.in(memory)[i];
-    outputs[i] = scratch.outputs.in(memory)[i];
-    kernel.encode(inputs[i], encoded[i], columns);
-  }
-  const size_t row_bytes = factor->row_bytes();
-  const size_t first_row = update.expert * factor->extent(1) + task.first_row;
-  kernel.multiply({frame.weights.data(factor) + first_row * row_bytes, row_bytes, task.rows,
-                   columns, encoded, outputs, update.count, 0,
-                   divide_up(task.rows, kernels::kPartRows), scratch.kernels.in(memory)[0]});
-  return scratch.outputs.in(memory);
+void compute(const Frame& frame, const Task& task, std::byte* memory) {
+  const Update& update = *task.update;
+  const int rank = update.factors->rank();
+  const auto multiply = [&](const TensorRef& factor, int first_row, int rows, Rows<float> x,
+                            Rows<float> y) {
+    const kernels::ProductKernel& kernel = *frame.kernels.product(factor->type);
+    const int columns = factor->extent(0);
+    const Scratch scratch(kernel, columns, rank);
+    std::byte* encoded[kInputs];
+    float* outputs[kInputs];
+    for (int i = 0; i < update.count; ++i) {
+      encoded[i] = scratch.encoded.in(memory)[i];
+      outputs[i] = y[i] + first_row;
+      kernel.encode(x[i], encoded[i], columns);
+    }
+    const size_t row_bytes = factor->row_bytes();
+    const size_t row = update.expert * factor->extent(1) + first_row;
+    kernel.multiply({frame.weights.data(factor) + row * row_bytes, row_bytes, rows, columns,
+                     encoded, outputs, update.count, 0, divide_up(rows, kernels::kPartRows),
+                     scratch.for_kernel.in(memory)[0]});
+  };
+  const Rows<float> narrow{reinterpret_cast<float*>(memory), size_t(rank)};
+  multiply(update.factors->a, 0, rank, update.inputs, narrow);
+  multiply(update.factors->b, task.first_row, task.rows, narrow, update.changes);
 }
 
-// Into tasks of about even size, enough for all threads.
-std::vector<Task> cut(const Frame& frame, const std::vector<Update>& updates,
-                      TensorRef LowRank::* factor) {
-  constexpr int kLeastRows = 4;
-  const int count = updates.size();
-  int64_t all_rows = 0;
-  for (const Update& update : updates) all_rows += (update.factors->*factor)->extent(1);
-  const int most = std::min<int64_t>(kOutputs, divide_up(all_rows, frame.threads));
+// Each task of an update multiplies with all of `a`, so only one with a far larger `b` has several.
+std::vector<Task> cut(const std::vector<Update>& updates, int threads) {
   std::vector<Task> tasks;
-  for (int index = 0; index < count; ++index) {
-    const int rows = (updates[index].factors->*factor)->extent(1);
-    const int each = round_up(divide_up(rows, divide_up(rows, most)), kLeastRows);
+  for (const Update& update : updates) {
+    const int rows = update.factors->b->extent(1), columns = update.factors->a->extent(0);
+    const int each = divide_up(rows, std::clamp(rows / (4 * columns), 1, threads));
     for (int first = 0; first < rows; first += each) {
-      tasks.push_back({index, first, std::min(each, rows - first)});
+      tasks.push_back({&update, first, std::min(each, rows - first)});
     }
   }
   return tasks;
@@ -68,12 +65,14 @@ std::vector<Task> cut(const Frame& frame, const std::vector<Update>& updates,
 
 }  // namespace
 
-LowRanks::LowRanks(Planner& planner, const TensorRef& weight, Value tokens)
+LowRanks::LowRanks(Planner& planner, const TensorRef& weight, Value tokens, int most_rows)
     : all_(planner.graph.low_ranks(weight)), outputs_only_(tokens.outputs_only) {
+  if (all_.empty()) return;
+  changes_ = planner.scratch.take<float>(most_rows, padded_width(weight->extent(1)));
   for (const LowRank& factors : all_) {
     for (const TensorRef& factor : {factors.a, factors.b}) {
-      const Scratch scratch(*planner.options.cpu_kernels->product(factor->type), factor->extent(0));
-      planner.need_per_thread(scratch.arena.size());
+      const kernels::ProductKernel& kernel = *planner.options.cpu_kernels->product(factor->type);
+      planner.need_per_thread(Scratch(kernel, factor->extent(0), factors.rank()).arena.size());
     }
   }
 }
@@ -87,53 +86,34 @@ const LowRank* LowRanks::factors_for(const Step& step, int row) const {
   return nullptr;
 }
 
-void LowRanks::list(const Step& step, Tokens tokens, int expert, Rows<float> inputs,
-                    Rows<float> outputs, std::vector<Update>& updates) const {
+void LowRanks::list(const Frame& frame, const Use& use, std::vector<Update>& updates) const {
   if (all_.empty()) return;
+  const Rows<float> changes = changes_.in(frame.scratch).from(use.rows_before);
   const LowRank* previous = nullptr;
-  for (int i = 0; i < tokens.count; ++i) {
-    const int place = tokens.first + i;
-    const LowRank* factors = factors_for(step, tokens.picks ? tokens.picks[place] : place);
+  for (int i = 0; i < use.count; ++i) {
+    const int place = use.first + i;
+    const LowRank* factors = factors_for(frame.step, use.picks ? use.picks[place] : place);
     if (factors && factors == previous && updates.back().count < kInputs) {
       ++updates.back().count;
     } else if (factors) {
-      updates.push_back({factors, expert, inputs.from(i), outputs.from(i), 1});
+      updates.push_back(
+          {factors, use.expert, use.inputs.from(i), use.outputs.from(i), changes.from(i), 1});
     }
     previous = factors;
   }
 }
 
-void add_updates(const Frame& frame, const std::vector<Update>& updates) {
-  if (updates.empty()) return;
-  std::vector<size_t> starts{0};
-  for (const Update& update : updates) {
-    starts.push_back(starts.back() + update.count * update.factors->rank());
-  }
-  std::vector<float> narrow(starts.back());
-  const auto narrow_of = [&](int update) {
-    return Rows<float>{&narrow[starts[update]], size_t(updates[update].factors->rank())};
-  };
-
-  std::vector<Task> tasks = cut(frame, updates, &LowRank::a);
-  frame.parallel(tasks.size(), [&](int index, int thread) {
-    const Task& task = tasks[index];
-    const Update& update = updates[task.update];
-    const Rows<float> part =
-        multiply(frame, update.factors->a, update, task, update.inputs, thread);
+void multiply(const Frame& frame, const std::vector<Product>& products,
+              const std::vector<Update>& updates) {
+  if (updates.empty()) return multiply(frame, products);
+  const std::vector<Task> tasks = cut(updates, frame.threads);
+  const auto run = [&](int task, std::byte* scratch) { compute(frame, tasks[task], scratch); };
+  multiply(frame, products, SideTasks{static_cast<int>(tasks.size()), run});
+  frame.for_rows(updates.size(), [&](int index) {
+    const Update& update = updates[index];
     for (int i = 0; i < update.count; ++i) {
-      std::copy_n(part[i], task.rows, narrow_of(task.update)[i] + task.first_row);
-    }
-  });
-
-  tasks = cut(frame, updates, &LowRank::b);
-  frame.parallel(tasks.size(), [&](int index, int thread) {
-    const Task& task = tasks[index];
-    const Update& update = updates[task.update];
-    const Rows<float> part =
-        multiply(frame, update.factors->b, update, task, narrow_of(task.update), thread);
-    for (int i = 0; i < update.count; ++i) {
-      float* out = update.outputs[i] + task.first_row;
-      frame.kernels.add_scaled(out, part[i], update.factors->scale, out, task.rows);
+      frame.kernels.add_scaled(update.outputs[i], update.changes[i], update.factors->scale,
+                               update.outputs[i], update.factors->b->extent(1));
     }
   });
 }

@@ -1,7 +1,7 @@
 // What adapters add to products. Each output has one summation order, as in any product.
 #pragma once
 
-#include "backends/cpu/node.h"
+#include "backends/cpu/products.h"
 
 namespace edge0::cpu {
 
@@ -10,33 +10,39 @@ struct Update {
   const LowRank* factors;
   int expert;
   Rows<float> inputs, outputs;
+  Rows<float> changes;  // room for b(a(inputs))
   int count;
 };
 
 // Those of all adapters for one weight.
 class LowRanks {
  public:
-  // The rows of `tokens` are those that the weight is applied to.
-  LowRanks(Planner& planner, const TensorRef& weight, Value tokens);
+  // The weight is applied to rows of `tokens`, up to `most_rows` at a time.
+  LowRanks(Planner& planner, const TensorRef& weight, Value tokens, int most_rows);
 
-  // Some of those rows: the i-th is picks[first + i], or without picks first + i.
-  struct Tokens {
-    const int* picks;
-    int first, count;
+  // The rows of one product. The i-th is that of token picks[first + i], or else first + i.
+  struct Use {
+    Rows<float> inputs, outputs;
+    int count;
+    const int* picks = nullptr;
+    int first = 0;
+    int expert = 0;
+    int rows_before = 0;  // of those that are computed at the same time
   };
 
-  // Lists the updates of a product.
-  void list(const Step& step, Tokens tokens, int expert, Rows<float> inputs, Rows<float> outputs,
-            std::vector<Update>& updates) const;
+  void list(const Frame& frame, const Use& use, std::vector<Update>& updates) const;
 
  private:
   const LowRank* factors_for(const Step& step, int row) const;
 
   std::vector<LowRank> all_;
   bool outputs_only_;
+  Place<float> changes_;
 };
 
-// No two of them may have the same output.
-void add_updates(const Frame& frame, const std::vector<Update>& updates);
+// The products, and the updates to their outputs. Those are too small to repay a round of the pool,
+// so they are computed in the same one.
+void multiply(const Frame& frame, const std::vector<Product>& products,
+              const std::vector<Update>& updates);
 
 }  // namespace edge0::cpu

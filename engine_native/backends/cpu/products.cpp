@@ -127,7 +127,7 @@ void EncodedRows::encode(const Frame& frame, Rows<float> values, int count) cons
   frame.for_rows(count, [&](int row) { encode_part(frame, values[row], row, 0, columns_); });
 }
 
-void multiply(const Frame& frame, const std::vector<Product>& products) {
+void multiply(const Frame& frame, const std::vector<Product>& products, const SideTasks& beside) {
   std::vector<Cut> cuts;
   cuts.reserve(products.size());
   int64_t all_rows = 0;
@@ -139,7 +139,13 @@ void multiply(const Frame& frame, const std::vector<Product>& products) {
   for (const Product& product : products) {
     if (product.count > 0) tasks = cuts.emplace_back(frame, product, tasks, share).end_task();
   }
-  frame.parallel(tasks, [&](int task, int thread) {
+  // Side tasks lie evenly among the others, so that each thread begins with its share of both.
+  const int spacing = beside.count ? tasks / beside.count + 1 : 1;
+  frame.parallel(tasks + beside.count, [&](int index, int thread) {
+    const int side_before = std::min(beside.count, divide_up(index, spacing));
+    if (index == side_before * spacing && side_before < beside.count)
+      return beside.run(side_before, frame.thread_scratch[thread]);
+    const int task = index - side_before;
     const auto next = std::partition_point(
         cuts.begin(), cuts.end(), [task](const Cut& cut) { return cut.first_task <= task; });
     std::prev(next)->run(task, frame.thread_scratch[thread]);
@@ -152,7 +158,8 @@ Node lower(const op::Linear& linear, const Operation& operation, Planner& planne
   for (const Projection& projection : linear.projections) matrices.push_back(projection.weight);
   const EncodedRows encoded(planner, matrices, planner.most_rows(x));
   std::vector<LowRanks> low_ranks;
-  for (const TensorRef& matrix : matrices) low_ranks.emplace_back(planner, matrix, x);
+  for (const TensorRef& matrix : matrices)
+    low_ranks.emplace_back(planner, matrix, x, planner.most_rows(x));
   return [=, results = operation.results](const Frame& frame) {
     const int rows = frame.rows(x);
     encoded.encode(frame, frame[x], rows);
@@ -161,10 +168,9 @@ Node lower(const op::Linear& linear, const Operation& operation, Planner& planne
     for (size_t i = 0; i < matrices.size(); ++i) {
       products.push_back({matrices[i].get(), frame.weights.data(matrices[i]),
                           encoded.for_consumer(frame, i), frame[results[i]], rows});
-      low_ranks[i].list(frame.step, {nullptr, 0, rows}, 0, frame[x], frame[results[i]], updates);
+      low_ranks[i].list(frame, {frame[x], frame[results[i]], rows}, updates);
     }
-    multiply(frame, products);
-    add_updates(frame, updates);
+    multiply(frame, products, updates);
     for (size_t i = 0; i < matrices.size(); ++i) {
       const TensorRef& bias = linear.projections[i].bias;
       if (!bias) continue;

@@ -43,6 +43,13 @@ struct Product {
   int count;
 };
 
-void multiply(const Frame& frame, const std::vector<Product>& products);
+// Other work, which is done in the same round of the pool.
+struct SideTasks {
+  int count = 0;
+  std::function<void(int task, std::byte* thread_scratch)> run{};
+};
+
+void multiply(const Frame& frame, const std::vector<Product>& products,
+              const SideTasks& beside = {});
 
 }  // namespace edge0::cpu
