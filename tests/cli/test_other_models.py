@@ -5,13 +5,14 @@ import re
 
 from tests.support.scripted_model import scripted_model
 from tests.support.serving import serve
+from tests.support.tiny_models.adapters import adapter
 
 
 def test_a_template_file_serves_a_model_that_has_none(edge0, tmp_path):
     model = scripted_model(tmp_path / "base.gguf", ["Hi"], template="")
     saved = "\ufeff{% for m in messages %}Q: {{ m.content }}\r\n{% endfor %}A:\r\n"
     (tmp_path / "template").write_text(saved, newline="")
-    assert "no chat template" in edge0("run", "Why?", "--model", model).stderr
+    assert "--chat-template" in edge0("run", "Why?", "--model", model).stderr
     done = edge0("run", "Why?", "--model", model, "--chat-template", "template", "--json")
     result = json.loads(done.stdout)
     assert (result["text"], result["input_tokens"]) == ("Hi", len("Q: Why?\nA:"))
@@ -45,3 +46,24 @@ def test_models_that_embed_or_rerank_are_timed_and_refuse_a_turn(edge0, tiny_mod
         refused = command("run", "Hi", "--model", "bert")
         assert refused.returncode == 1
         assert "it can embed (see --model)" in refused.stderr
+
+
+def test_the_only_adapter_is_used_and_a_servers_is_chosen_by_name(edge0, tiny_model, tmp_path):
+    model, folder = tiny_model("llama"), adapter("llama", tmp_path / "lora")
+
+    def first_logprob(*arguments):
+        done = edge0("run", "Hi", "--logprobs", "--max-tokens", 1, "--seed", 1, *arguments)
+        result = json.loads(done.stdout)
+        return result["configuration"].get("adapter"), result["logprobs"][0]["logprob"]
+
+    name, adapted = first_logprob("--model", model, "--adapter", f"lab={folder}")
+    assert name == "lab"
+    with serve(model, adapters={"lab": folder}) as server:
+        remote = "--server", server.address
+        assert first_logprob(*remote, "--adapter", "lab") == ("lab", adapted)
+        name, plain = first_logprob(*remote)
+        assert name is None
+        assert plain != adapted
+        assert re.search("Adapters +lab", edge0("status", *remote).stdout)
+        assert "--adapter" in edge0("run", "Hi", *remote, "--adapter", "absent").stderr
+    assert "NAME=PATH" in edge0("serve", "--listen", "127.0.0.1:0", "--adapter", folder).stderr

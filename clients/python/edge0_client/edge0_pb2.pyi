@@ -1112,6 +1112,7 @@ class GenerationOverrides(google.protobuf.message.Message):
     GRAMMAR_FIELD_NUMBER: builtins.int
     CLEAR_FIELD_NUMBER: builtins.int
     REASONING_EFFORT_FIELD_NUMBER: builtins.int
+    ADAPTER_FIELD_NUMBER: builtins.int
     temperature: builtins.float
     """Higher is more varied; 0 always takes the likeliest token."""
     top_k: builtins.int
@@ -1154,6 +1155,8 @@ class GenerationOverrides(google.protobuf.message.Message):
     """A grammar in Lark or GBNF. It cannot name tokens."""
     reasoning_effort: builtins.str
     """How hard to reason, in the chat template's own words, such as "low", "medium" or "high"."""
+    adapter: builtins.str
+    """A LoRA adapter to apply: one of the model's `adapters`."""
     @property
     def stop(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Strings that end the answer. They are never delivered, and do not match reasoning."""
@@ -1193,9 +1196,12 @@ class GenerationOverrides(google.protobuf.message.Message):
         grammar: builtins.str = ...,
         clear: collections.abc.Iterable[builtins.str] | None = ...,
         reasoning_effort: builtins.str | None = ...,
+        adapter: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_frequency_penalty", b"_frequency_penalty", "_ignore_end_of_generation", b"_ignore_end_of_generation", "_logprobs", b"_logprobs", "_max_tokens", b"_max_tokens", "_min_p", b"_min_p", "_presence_penalty", b"_presence_penalty", "_reasoning_effort", b"_reasoning_effort", "_repetition_penalty", b"_repetition_penalty", "_reuse", b"_reuse", "_seed", b"_seed", "_speculation", b"_speculation", "_temperature", b"_temperature", "_template_date", b"_template_date", "_thinking", b"_thinking", "_thinking_budget", b"_thinking_budget", "_top_k", b"_top_k", "_top_logprobs", b"_top_logprobs", "_top_p", b"_top_p", "constraint", b"constraint", "frequency_penalty", b"frequency_penalty", "grammar", b"grammar", "ignore_end_of_generation", b"ignore_end_of_generation", "json_schema", b"json_schema", "logprobs", b"logprobs", "max_tokens", b"max_tokens", "min_p", b"min_p", "presence_penalty", b"presence_penalty", "reasoning_effort", b"reasoning_effort", "regex", b"regex", "repetition_penalty", b"repetition_penalty", "reuse", b"reuse", "seed", b"seed", "speculation", b"speculation", "temperature", b"temperature", "template_date", b"template_date", "thinking", b"thinking", "thinking_budget", b"thinking_budget", "top_k", b"top_k", "top_logprobs", b"top_logprobs", "top_p", b"top_p"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_frequency_penalty", b"_frequency_penalty", "_ignore_end_of_generation", b"_ignore_end_of_generation", "_logprobs", b"_logprobs", "_max_tokens", b"_max_tokens", "_min_p", b"_min_p", "_presence_penalty", b"_presence_penalty", "_reasoning_effort", b"_reasoning_effort", "_repetition_penalty", b"_repetition_penalty", "_reuse", b"_reuse", "_seed", b"_seed", "_speculation", b"_speculation", "_temperature", b"_temperature", "_template_date", b"_template_date", "_thinking", b"_thinking", "_thinking_budget", b"_thinking_budget", "_top_k", b"_top_k", "_top_logprobs", b"_top_logprobs", "_top_p", b"_top_p", "clear", b"clear", "constraint", b"constraint", "frequency_penalty", b"frequency_penalty", "grammar", b"grammar", "ignore_end_of_generation", b"ignore_end_of_generation", "json_schema", b"json_schema", "logit_bias", b"logit_bias", "logprobs", b"logprobs", "max_tokens", b"max_tokens", "min_p", b"min_p", "presence_penalty", b"presence_penalty", "reasoning_effort", b"reasoning_effort", "regex", b"regex", "repetition_penalty", b"repetition_penalty", "reuse", b"reuse", "seed", b"seed", "speculation", b"speculation", "stop", b"stop", "temperature", b"temperature", "template_date", b"template_date", "thinking", b"thinking", "thinking_budget", b"thinking_budget", "top_k", b"top_k", "top_logprobs", b"top_logprobs", "top_p", b"top_p"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_adapter", b"_adapter", "_frequency_penalty", b"_frequency_penalty", "_ignore_end_of_generation", b"_ignore_end_of_generation", "_logprobs", b"_logprobs", "_max_tokens", b"_max_tokens", "_min_p", b"_min_p", "_presence_penalty", b"_presence_penalty", "_reasoning_effort", b"_reasoning_effort", "_repetition_penalty", b"_repetition_penalty", "_reuse", b"_reuse", "_seed", b"_seed", "_speculation", b"_speculation", "_temperature", b"_temperature", "_template_date", b"_template_date", "_thinking", b"_thinking", "_thinking_budget", b"_thinking_budget", "_top_k", b"_top_k", "_top_logprobs", b"_top_logprobs", "_top_p", b"_top_p", "adapter", b"adapter", "constraint", b"constraint", "frequency_penalty", b"frequency_penalty", "grammar", b"grammar", "ignore_end_of_generation", b"ignore_end_of_generation", "json_schema", b"json_schema", "logprobs", b"logprobs", "max_tokens", b"max_tokens", "min_p", b"min_p", "presence_penalty", b"presence_penalty", "reasoning_effort", b"reasoning_effort", "regex", b"regex", "repetition_penalty", b"repetition_penalty", "reuse", b"reuse", "seed", b"seed", "speculation", b"speculation", "temperature", b"temperature", "template_date", b"template_date", "thinking", b"thinking", "thinking_budget", b"thinking_budget", "top_k", b"top_k", "top_logprobs", b"top_logprobs", "top_p", b"top_p"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_adapter", b"_adapter", "_frequency_penalty", b"_frequency_penalty", "_ignore_end_of_generation", b"_ignore_end_of_generation", "_logprobs", b"_logprobs", "_max_tokens", b"_max_tokens", "_min_p", b"_min_p", "_presence_penalty", b"_presence_penalty", "_reasoning_effort", b"_reasoning_effort", "_repetition_penalty", b"_repetition_penalty", "_reuse", b"_reuse", "_seed", b"_seed", "_speculation", b"_speculation", "_temperature", b"_temperature", "_template_date", b"_template_date", "_thinking", b"_thinking", "_thinking_budget", b"_thinking_budget", "_top_k", b"_top_k", "_top_logprobs", b"_top_logprobs", "_top_p", b"_top_p", "adapter", b"adapter", "clear", b"clear", "constraint", b"constraint", "frequency_penalty", b"frequency_penalty", "grammar", b"grammar", "ignore_end_of_generation", b"ignore_end_of_generation", "json_schema", b"json_schema", "logit_bias", b"logit_bias", "logprobs", b"logprobs", "max_tokens", b"max_tokens", "min_p", b"min_p", "presence_penalty", b"presence_penalty", "reasoning_effort", b"reasoning_effort", "regex", b"regex", "repetition_penalty", b"repetition_penalty", "reuse", b"reuse", "seed", b"seed", "speculation", b"speculation", "stop", b"stop", "temperature", b"temperature", "template_date", b"template_date", "thinking", b"thinking", "thinking_budget", b"thinking_budget", "top_k", b"top_k", "top_logprobs", b"top_logprobs", "top_p", b"top_p"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_adapter", b"_adapter"]) -> typing.Literal["adapter"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_frequency_penalty", b"_frequency_penalty"]) -> typing.Literal["frequency_penalty"] | None: ...
     @typing.overload
@@ -1299,6 +1305,7 @@ class GenerationConfiguration(google.protobuf.message.Message):
     GRAMMAR_FIELD_NUMBER: builtins.int
     SOURCES_FIELD_NUMBER: builtins.int
     REASONING_EFFORT_FIELD_NUMBER: builtins.int
+    ADAPTER_FIELD_NUMBER: builtins.int
     temperature: builtins.float
     """0 is greedy."""
     top_k: builtins.int
@@ -1341,6 +1348,8 @@ class GenerationConfiguration(google.protobuf.message.Message):
     """A grammar in Lark or GBNF. It cannot name tokens."""
     reasoning_effort: builtins.str
     """If absent, the chat template's default holds."""
+    adapter: builtins.str
+    """If absent, the model runs as it is."""
     @property
     def stop(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Strings that end the answer."""
@@ -1380,9 +1389,12 @@ class GenerationConfiguration(google.protobuf.message.Message):
         grammar: builtins.str = ...,
         sources: collections.abc.Mapping[builtins.str, global___ConfigurationSource.ValueType] | None = ...,
         reasoning_effort: builtins.str | None = ...,
+        adapter: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_max_tokens", b"_max_tokens", "_reasoning_effort", b"_reasoning_effort", "_seed", b"_seed", "_template_date", b"_template_date", "_thinking_budget", b"_thinking_budget", "constraint", b"constraint", "grammar", b"grammar", "json_schema", b"json_schema", "max_tokens", b"max_tokens", "reasoning_effort", b"reasoning_effort", "regex", b"regex", "seed", b"seed", "template_date", b"template_date", "thinking_budget", b"thinking_budget"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_max_tokens", b"_max_tokens", "_reasoning_effort", b"_reasoning_effort", "_seed", b"_seed", "_template_date", b"_template_date", "_thinking_budget", b"_thinking_budget", "constraint", b"constraint", "frequency_penalty", b"frequency_penalty", "grammar", b"grammar", "ignore_end_of_generation", b"ignore_end_of_generation", "json_schema", b"json_schema", "logit_bias", b"logit_bias", "logprobs", b"logprobs", "max_tokens", b"max_tokens", "min_p", b"min_p", "presence_penalty", b"presence_penalty", "reasoning_effort", b"reasoning_effort", "regex", b"regex", "repetition_penalty", b"repetition_penalty", "reuse", b"reuse", "seed", b"seed", "sources", b"sources", "speculation", b"speculation", "stop", b"stop", "temperature", b"temperature", "template_date", b"template_date", "thinking", b"thinking", "thinking_budget", b"thinking_budget", "top_k", b"top_k", "top_logprobs", b"top_logprobs", "top_p", b"top_p"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_adapter", b"_adapter", "_max_tokens", b"_max_tokens", "_reasoning_effort", b"_reasoning_effort", "_seed", b"_seed", "_template_date", b"_template_date", "_thinking_budget", b"_thinking_budget", "adapter", b"adapter", "constraint", b"constraint", "grammar", b"grammar", "json_schema", b"json_schema", "max_tokens", b"max_tokens", "reasoning_effort", b"reasoning_effort", "regex", b"regex", "seed", b"seed", "template_date", b"template_date", "thinking_budget", b"thinking_budget"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_adapter", b"_adapter", "_max_tokens", b"_max_tokens", "_reasoning_effort", b"_reasoning_effort", "_seed", b"_seed", "_template_date", b"_template_date", "_thinking_budget", b"_thinking_budget", "adapter", b"adapter", "constraint", b"constraint", "frequency_penalty", b"frequency_penalty", "grammar", b"grammar", "ignore_end_of_generation", b"ignore_end_of_generation", "json_schema", b"json_schema", "logit_bias", b"logit_bias", "logprobs", b"logprobs", "max_tokens", b"max_tokens", "min_p", b"min_p", "presence_penalty", b"presence_penalty", "reasoning_effort", b"reasoning_effort", "regex", b"regex", "repetition_penalty", b"repetition_penalty", "reuse", b"reuse", "seed", b"seed", "sources", b"sources", "speculation", b"speculation", "stop", b"stop", "temperature", b"temperature", "template_date", b"template_date", "thinking", b"thinking", "thinking_budget", b"thinking_budget", "top_k", b"top_k", "top_logprobs", b"top_logprobs", "top_p", b"top_p"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_adapter", b"_adapter"]) -> typing.Literal["adapter"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_max_tokens", b"_max_tokens"]) -> typing.Literal["max_tokens"] | None: ...
     @typing.overload
@@ -1775,7 +1787,7 @@ class ScoreRequest(google.protobuf.message.Message):
 
     @property
     def overrides(self) -> global___GenerationOverrides:
-        """`top_logprobs`, `reuse` and the settings that change the prompt count. Sampling does not."""
+        """`top_logprobs`, `reuse`, `adapter` and settings that change the prompt count. Sampling does not."""
 
     @property
     def token_continuations(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___TokenIds]:
@@ -2203,7 +2215,7 @@ class LoadOverrides(google.protobuf.message.Message):
     def model_options(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """`experts`: auto, resident or slots. `expert_slots`: how many experts each layer keeps in
         memory. `expert_read`: auto, cached or direct. `drafts`: auto, lookup, model or layers.
-        `kernels`: auto, ggml or a CPU back end's name.
+        `kernels`: auto, ggml or a CPU back end's name. `experts_used`: how many experts a token runs.
         """
 
     def __init__(
@@ -2524,6 +2536,7 @@ class ModelDescription(google.protobuf.message.Message):
     EXPERT_ACTIVITY_FIELD_NUMBER: builtins.int
     ABILITIES_FIELD_NUMBER: builtins.int
     EMBEDDING_SIZE_FIELD_NUMBER: builtins.int
+    ADAPTERS_FIELD_NUMBER: builtins.int
     name: builtins.str
     """What requests call it."""
     architecture: builtins.str
@@ -2556,6 +2569,10 @@ class ModelDescription(google.protobuf.message.Message):
     def abilities(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[global___Ability.ValueType]:
         """The calls that it answers. Any other is UNSUPPORTED."""
 
+    @property
+    def adapters(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The names of the server's LoRA adapters that fit it."""
+
     def __init__(
         self,
         *,
@@ -2570,9 +2587,10 @@ class ModelDescription(google.protobuf.message.Message):
         expert_activity: global___ExpertActivity | None = ...,
         abilities: collections.abc.Iterable[global___Ability.ValueType] | None = ...,
         embedding_size: builtins.int = ...,
+        adapters: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["expert_activity", b"expert_activity", "loading", b"loading", "recommended", b"recommended"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["abilities", b"abilities", "architecture", b"architecture", "assets", b"assets", "context", b"context", "embedding_size", b"embedding_size", "expert_activity", b"expert_activity", "loading", b"loading", "name", b"name", "recommended", b"recommended", "thinking_supported", b"thinking_supported", "tools_supported", b"tools_supported"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["abilities", b"abilities", "adapters", b"adapters", "architecture", b"architecture", "assets", b"assets", "context", b"context", "embedding_size", b"embedding_size", "expert_activity", b"expert_activity", "loading", b"loading", "name", b"name", "recommended", b"recommended", "thinking_supported", b"thinking_supported", "tools_supported", b"tools_supported"]) -> None: ...
 
 global___ModelDescription = ModelDescription
 

@@ -65,6 +65,7 @@ class TurnOptions(_LocalOptions, total=False):
     thinking: bool | None
     thinking_budget: int | None
     reasoning_effort: str | None
+    adapter: str | None
     stop: str | Sequence[str] | None
     logprobs: bool | None
     top_logprobs: int | None

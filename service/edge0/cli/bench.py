@@ -12,7 +12,7 @@ from edge0.cli.options import LoadOptions
 from edge0.cli.terminal import note, size, table
 
 if TYPE_CHECKING:
-    from edge0_client import Client, GenerationResult
+    from edge0_client import Chat, Client, GenerationResult
     from edge0_client.edge0_pb2 import ModelDescription
 
 _CHARACTERS_PER_TOKEN = 4  # about, in English
@@ -31,30 +31,26 @@ def bench(
     """Measure a model's speed, with reuse and drafts off."""
     from edge0_client import Ability
 
+    load, adapter = load.pick_adapter(is_private=not connection.server)
     with connection.open_model(model, load) as (client, name):
         served = describe(client, name)
         if Ability.ABILITY_GENERATE in served.abilities:
-            print(_time_turns(client, served.name, prompt_tokens, max_tokens, runs))
+            tokens = client.tokenize(_prose(prompt_tokens), served.name)[:prompt_tokens]
+            chat = client.chat(model=served.name, adapter=adapter, max_tokens=max_tokens)
+            print(_time_turns(chat, client.detokenize(tokens, served.name), runs))
         else:
             print(_time_passages(client, served, prompt_tokens, runs))
 
 
-def _time_turns(
-    client: "Client", model: str, prompt_tokens: int, max_tokens: int, runs: int
-) -> str:
+def _time_turns(chat: "Chat", prompt: str, runs: int) -> str:
     from edge0.cli.answer import speed_line
 
-    prompt = client.detokenize(client.tokenize(_prose(prompt_tokens), model)[:prompt_tokens], model)
     results = []
     for _ in range(runs):
-        result = client.chat(model=model).send(
-            prompt,
-            max_tokens=max_tokens,
-            temperature=0,
-            ignore_end_of_generation=True,
-            reuse=False,
-            speculation=False,
+        result = chat.send(
+            prompt, temperature=0, ignore_end_of_generation=True, reuse=False, speculation=False
         )
+        chat.reset()
         note(speed_line(result))
         results.append(result)
     return _summary(results)

@@ -38,6 +38,7 @@ def chat(
 
     system, settings, typed = instructions.text(), answer.settings(), sys.stdin.isatty()
     settings["trim"] = trim
+    load, settings["adapter"] = load.pick_adapter(is_private=not connection.server)
     with connection.open_model(model, load) as (client, name):
         conversation = client.chat(system, model=name, **settings)
         if typed:

@@ -2,10 +2,11 @@
 
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import typer
 
@@ -70,7 +71,7 @@ class ModelOptions:
         list[str] | None,
         option(
             "model-option",
-            "experts, expert_slots, expert_read, drafts or kernels; repeatable.",
+            "experts, expert_slots, expert_read, experts_used, drafts or kernels; repeatable.",
             metavar="K=V",
         ),
     ] = None
@@ -125,6 +126,25 @@ class LoadOptions(ModelOptions):
         Path | None,
         option("chat-template", "A Jinja template in place of the model's.", metavar="FILE"),
     ] = None
+    adapter: Annotated[
+        list[str] | None,
+        option(
+            "adapter",
+            "A LoRA adapter that turns may choose; repeatable. run and chat use the only one, or "
+            "the one given as a bare NAME.",
+            metavar="NAME=PATH",
+        ),
+    ] = None
+
+    def pick_adapter(self, is_private: bool) -> tuple[Self, str | None]:
+        """These options without any bare NAME, and the adapter for a command's own turns."""
+        offered = [entry for entry in self.adapter or () if "=" in entry]
+        names = [entry for entry in self.adapter or () if "=" not in entry]
+        if len(names) > 1:
+            raise InvalidArgumentError("a turn takes one adapter; give --adapter NAME once")
+        if is_private and len(offered) == 1:
+            names.append(offered[0].partition("=")[0])
+        return replace(self, adapter=offered), next(iter(names), None)
 
     def runtime_options(self) -> "RuntimeOptions":
         from edge0.engine import LoadOverrides, RuntimeOptions
@@ -141,6 +161,7 @@ class LoadOptions(ModelOptions):
             state_dir_size=self.state_dir_size,
             draft_model=self.draft_model,
             chat_template=read_text(self.chat_template) if self.chat_template else None,
+            adapters=_adapters(self.adapter or ()),
             load_defaults=LoadOverrides(**self.overrides()),
         )
 
@@ -148,6 +169,16 @@ class LoadOptions(ModelOptions):
         """The options that were given, apart from those that the environment sets."""
         given = [name for name, value in vars(self).items() if value not in (None, False, [])]
         return [f"--{n.replace('_', '-')}" for n in given if _variable(n) not in os.environ]
+
+
+def _adapters(entries: Iterable[str]) -> dict[str, Path]:
+    adapters: dict[str, Path] = {}
+    for entry in entries:
+        name, _, path = entry.partition("=")
+        if not (name and path) or name in adapters:
+            raise InvalidArgumentError(f"--adapter takes NAME=PATH, each name once, not {entry!r}")
+        adapters[name] = Path(path).expanduser()  # a shell leaves the ~ after a =
+    return adapters
 
 
 def _key_and_value(entry: str) -> tuple[str, str]:

@@ -52,6 +52,7 @@ def run(
     """Stream one answer, or answer a batch."""
     system, settings = instructions.text(), answer.settings()
     settings["logprobs"], settings["top_logprobs"] = logprobs or None, top_logprobs
+    load, settings["adapter"] = load.pick_adapter(is_private=not connection.server)
     if raw and (batch or system is not None):
         raise InvalidArgumentError("--raw takes one prompt; leave out --batch and --system")
     if batch:

@@ -35,6 +35,8 @@ def _models(status: pb.StatusResponse) -> Iterator[Row]:
             f"{model.name} ({model.architecture}, context {model.context}, {model.loading.device})",
         )
         yield "  Can", _abilities(model)
+        if model.adapters:
+            yield "  Adapters", ", ".join(model.adapters)
         if (slots := model.expert_activity).demands:
             hits = f"{bar(slots.hits, slots.demands)} {slots.hits / slots.demands:.0%} hits"
             yield "  Slots", f"{hits}, {size(slots.bytes)} read, {slots.wait_seconds:.1f} s waited"
