@@ -15,10 +15,11 @@ from benchmarks.models import Synthetic
 from benchmarks.race import Options, race
 from benchmarks.rows import TABLES as USUAL_TABLES
 from benchmarks.rows import Row, rows_for
+from benchmarks.storage import STORAGE
 
 Tables = Mapping[str, Sequence[Row]]
 
-TABLES: Tables = {**USUAL_TABLES, "families": FAMILIES}
+TABLES: Tables = {**USUAL_TABLES, "storage": STORAGE, "families": FAMILIES}
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -1,4 +1,4 @@
-"""Conditions on the machine that rows ask for: short memory, a CPU quota, a busy neighbour."""
+"""Conditions on the machine that rows ask for: short memory, slow storage, a busy core."""
 
 import mmap
 import os
@@ -29,7 +29,18 @@ def confinement(memory: int | None, cpus: int | None) -> Iterator[list[str]]:
 
 
 @contextmanager
-def _child_cgroup(controller: str, files: Mapping[str, int]) -> Iterator[list[str]]:
+def slow_storage(file: Path, bytes_a_second: int) -> Iterator[list[str]]:
+    """Yields a command prefix that holds a process's reads from that file's disk to the rate."""
+    number = file.stat().st_dev
+    device = Path(f"/sys/dev/block/{os.major(number)}:{os.minor(number)}").resolve(strict=True)
+    disk = device.parent if (device / "partition").exists() else device
+    limit = f"{(disk / 'dev').read_text().strip()} {bytes_a_second}"
+    with _child_cgroup("blkio", {"blkio.throttle.read_bps_device": limit}) as prefix:
+        yield prefix
+
+
+@contextmanager
+def _child_cgroup(controller: str, files: Mapping[str, object]) -> Iterator[list[str]]:
     """Lies below this process's own group, so whatever limits we run under still hold."""
     lines = Path("/proc/self/cgroup").read_text().splitlines()
     memberships = (line.split(":", 2) for line in lines)

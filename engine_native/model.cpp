@@ -1,6 +1,7 @@
 #include "model.h"
 
 #include "backends/cpu/cpu_executor.h"
+#include "backends/cpu/placement.h"
 #include "backends/ggml/ggml_executor.h"
 #include "base/error.h"
 
@@ -25,6 +26,14 @@ void validate(const Graph& graph, const ModelOptions& options) {
   require_range("expert_slots", options.expert_slots, 0, layers.empty() ? 0 : layers[0].count());
   find_device(options.device);
   if (!options.prefill_device.empty()) find_device(options.prefill_device);
+  const bool has_own_kernels_only = !options.ggml_kernels && options.prefill_device.empty() &&
+                                    options.device == cpu_device().name;
+  require(has_own_kernels_only ||
+              !(options.slots_grow || options.table_in_file || options.streamed_bytes > 0),
+          Category::kInvalidArgument,
+          "slots_grow, table_in_file and streamed_bytes need our CPU kernels");
+  require(!options.slots_grow || options.expert_slots > 0, Category::kInvalidArgument,
+          "slots_grow needs expert_slots");
 }
 
 // The options of each executor: the one that decodes, then any that prefills.
@@ -68,6 +77,11 @@ size_t plan_sequence(const Graph& graph, const ModelOptions& options) {
              kind.most_pages(options.context, options.step_rows, options.checkpoints);
   }
   return bytes;
+}
+
+size_t plan_streaming(const Graph& graph, const ModelOptions& options) {
+  validate(graph, options);
+  return cpu::Placement(graph, options).streamed_bytes();
 }
 
 Model::Model(std::shared_ptr<Ledger> ledger, const Graph& graph, const ModelOptions& options,
@@ -245,6 +259,13 @@ ExpertActivity Model::expert_activity() const {
   ExpertActivity total;
   for (const auto& executor : open->executors) total += executor->expert_activity();
   return total;
+}
+
+StorageUse Model::storage_use() const { return loaded()->executors.front()->storage_use(); }
+
+float Model::step_progress() const {
+  const auto open = std::atomic_load(&loaded_);
+  return open ? open->executors.front()->step_progress() : 0;
 }
 
 int64_t Model::steps_ahead() const { return loaded()->executors.front()->steps_ahead(); }

@@ -16,6 +16,8 @@ namespace edge0 {
 BytesByPurpose plan_memory(const Graph& graph, const ModelOptions& options);
 // The most that the pages of one sequence take, on top of that.
 size_t plan_sequence(const Graph& graph, const ModelOptions& options);
+// The bytes of dense weights that each step reads from storage.
+size_t plan_streaming(const Graph& graph, const ModelOptions& options);
 
 // A graph's weights and workspace on a device. One thread at a time steps, samples, forks and
 // parks; only `run` takes long, and while it does, the sequences of the step can be read.
@@ -61,6 +63,8 @@ class Model {
   int output_width() const { return output_width_; }
   int hidden_width() const { return hidden_width_; }
   ExpertActivity expert_activity() const;
+  StorageUse storage_use() const;
+  float step_progress() const;
   int64_t steps_ahead() const;
   // Frees the memory as soon as no call is using it.
   void close();

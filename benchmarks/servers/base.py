@@ -29,6 +29,7 @@ class Setup:
     context: int = 4608  # for each turn
     parallel: int = 1
     memory: int | None = None  # bytes really available
+    storage: int | None = None  # bytes a second that reads are held to
     cpus: int | None = None  # a quota, in cores
     embeds: bool = False  # the model does, and writes no text
     draft_model: Pulled | None = None
@@ -94,6 +95,8 @@ class Server(ABC):
         port = free_port()
         with ExitStack() as stack:
             prefix = stack.enter_context(machine.confinement(setup.memory, setup.cpus))
+            if setup.storage:
+                prefix += stack.enter_context(machine.slow_storage(file, setup.storage))
             log = stack.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
             arguments = cls._arguments(setup, file, port)
             if setup.draft_model:

@@ -63,6 +63,10 @@ class Executor {
   // The same row of `Graph::hidden`; null on a back end that does not keep it.
   virtual const float* hidden(int) const { return nullptr; }
   virtual ExpertActivity expert_activity() const = 0;
+  // These two are safe during a step, and only our CPU kernels tell them.
+  virtual StorageUse storage_use() const { return {}; }
+  // The share of the present step that is done; 0 between steps.
+  virtual float step_progress() const { return 0; }
   // The tokens that were drawn from the last step, by output. A device may begin on them.
   virtual void anticipate(const std::vector<int32_t>&) {}
   // Steps that the device had begun before they were asked for.

@@ -23,6 +23,10 @@ struct ModelOptions {
   int checkpoints = 0;        // the most in a sequence
   bool ggml_kernels = false;  // GGML's own operations, also on the CPU
   const kernels::Backend* cpu_kernels = &kernels::best();
+  // These three need our CPU kernels.
+  bool slots_grow = false;     // they borrow what is spare, and make way for a long step
+  bool table_in_file = false;  // embeddings are read by the row, unless a product needs them too
+  size_t streamed_bytes = 0;   // of dense weights are read in each step, or as many as can be
 
   int most_threads() const { return std::max(threads, prefill_threads); }
 };

@@ -30,6 +30,8 @@ void bind_ledger(py::module_& module) {
   py::class_<Ledger, std::shared_ptr<Ledger>>(module, "Ledger")
       .def(py::init<size_t>(), "limit_bytes"_a)
       .def_property_readonly("current_bytes", &Ledger::current_bytes)
+      .def_property_readonly("free_bytes", &Ledger::free_bytes)
+      .def_property_readonly("has_borrowers", &Ledger::has_borrowers)
       .def("snapshot", &Ledger::snapshot)
       .def(
           "reserve",

@@ -31,7 +31,8 @@ ModelOptions make_options(int context, int step_rows, int step_outputs, int step
                           int threads, int prefill_threads, std::string device,
                           std::string prefill_device, int expert_slots,
                           const std::string& expert_read, int checkpoints,
-                          const std::string& kernels) {
+                          const std::string& kernels, bool slots_grow, bool table_in_file,
+                          size_t streamed_bytes) {
   return {context,
           step_rows,
           step_outputs,
@@ -44,7 +45,10 @@ ModelOptions make_options(int context, int step_rows, int step_outputs, int step
           expert_read_named(expert_read),
           checkpoints,
           kernels == "ggml",
-          cpu_kernels_named(kernels)};
+          cpu_kernels_named(kernels),
+          slots_grow,
+          table_in_file,
+          streamed_bytes};
 }
 
 using Segments = std::vector<std::tuple<Sequence*, std::vector<int32_t>, int, const CancelFlag*>>;
@@ -176,7 +180,8 @@ void bind_model(py::module_& module) {
       .def(py::init(&make_options), py::kw_only(), "context"_a, "step_rows"_a, "step_outputs"_a = 1,
            "step_segments"_a = 1, "threads"_a = 1, "prefill_threads"_a = 1, "device"_a = "CPU",
            "prefill_device"_a = "", "expert_slots"_a = 0, "expert_read"_a = "auto",
-           "checkpoints"_a = 0, "kernels"_a = "auto");
+           "checkpoints"_a = 0, "kernels"_a = "auto", "slots_grow"_a = false,
+           "table_in_file"_a = false, "streamed_bytes"_a = 0);
   module.def(
       "plan_memory",
       [](const Graph& graph, const ModelOptions& options) {
@@ -185,12 +190,17 @@ void bind_model(py::module_& module) {
       "graph"_a, "options"_a);
   module.def("supported_cpu_kernels", supported_cpu_kernels);
   module.def("plan_sequence", plan_sequence, "graph"_a, "options"_a);
+  module.def("plan_streaming", plan_streaming, "graph"_a, "options"_a);
   module.def(
       "largest_page",
       [](const Graph& graph, const std::string& device) {
         return Page::charge(find_device(device), StateLayout(graph).largest_page());
       },
       "graph"_a, "device"_a);
+  py::class_<StorageUse>(module, "StorageUse")
+      .def_readonly("bytes", &StorageUse::bytes)
+      .def_readonly("busy_seconds", &StorageUse::busy_seconds)
+      .def_readonly("wait_seconds", &StorageUse::wait_seconds);
   py::class_<Model>(module, "Model")
       .def(py::init([](std::shared_ptr<Ledger> ledger, const Graph& graph,
                        const ModelOptions& options, const CancelFlag* cancel, const Model* base) {
@@ -200,6 +210,8 @@ void bind_model(py::module_& module) {
            py::arg("ledger").none(false), "graph"_a, "options"_a, "cancel"_a = nullptr,
            "base"_a = nullptr)
       .def_property_readonly("steps_ahead", &Model::steps_ahead)
+      .def_property_readonly("step_progress", &Model::step_progress)
+      .def("storage_use", &Model::storage_use)
       .def(
           "create_sequence",
           [](const Model& self, std::vector<int32_t> tokens, const std::vector<PageRef>& pages,
@@ -209,7 +221,7 @@ void bind_model(py::module_& module) {
           "tokens"_a = py::tuple(), "pages"_a = py::tuple(), "adapter"_a = 0)
       .def(
           "create_page", [](const Model& self, int kind) { return self.pages()->create(kind); },
-          "kind"_a)
+          "kind"_a, py::call_guard<py::gil_scoped_release>())
       .def(
           "needs",
           [](const Model& self, int position) {

@@ -25,4 +25,17 @@ struct ExpertActivity {
   }
 };
 
+// Totals since loading, of experts and dense weights alike.
+struct StorageUse {
+  int64_t bytes = 0;
+  double busy_seconds = 0;  // with a read under way
+  double wait_seconds = 0;  // of steps, with nothing to compute
+
+  void operator+=(const StorageUse& other) {
+    bytes += other.bytes;
+    busy_seconds += other.busy_seconds;
+    wait_seconds += other.wait_seconds;
+  }
+};
+
 }  // namespace edge0

@@ -1,6 +1,7 @@
 #include "experts/reader.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/arithmetic.h"
 
@@ -8,6 +9,10 @@ namespace edge0 {
 namespace {
 
 constexpr auto kLongestSleep = std::chrono::milliseconds(5);
+// A large matrix is read in pieces, so that all threads work on it.
+constexpr size_t kPieceBytes = 4 << 20;
+
+double in_seconds(std::chrono::duration<double> time) { return time.count(); }
 
 // A matrix lies at its offset within a block of the file, so that direct reads need no copy.
 size_t room_for(const Tensor& stack) {
@@ -16,11 +21,13 @@ size_t room_for(const Tensor& stack) {
 
 }  // namespace
 
-size_t ExpertReader::buffer_bytes(const MlpWeights& stacks) {
-  return room_for(*stacks.gate) + room_for(*stacks.up) + room_for(*stacks.down);
+size_t WeightReader::buffer_bytes(const Matrices& matrices) {
+  size_t bytes = 0;
+  for (const TensorRef& stack : matrices) bytes += room_for(*stack);
+  return bytes;
 }
 
-ExpertReader::ExpertReader(ExpertRead mode, ExpertRelay* relay) : policy_(mode), relay_(relay) {
+WeightReader::WeightReader(ExpertRead mode, ExpertRelay* relay) : policy_(mode), relay_(relay) {
   try {
     for (int i = 0; i < kThreads; ++i) threads_.emplace_back([this, i] { serve(i); });
   } catch (...) {
@@ -29,9 +36,9 @@ ExpertReader::ExpertReader(ExpertRead mode, ExpertRelay* relay) : policy_(mode),
   }
 }
 
-ExpertReader::~ExpertReader() { stop(); }
+WeightReader::~WeightReader() { stop(); }
 
-void ExpertReader::stop() {
+void WeightReader::stop() {
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
@@ -40,50 +47,88 @@ void ExpertReader::stop() {
   for (std::thread& thread : threads_) thread.join();
 }
 
-void ExpertReader::fill(Buffer& buffer, const MlpWeights& stacks, int expert) {
+std::vector<std::byte*> WeightReader::places(const Buffer& buffer, const Matrices& matrices,
+                                             int index) const {
+  std::vector<std::byte*> all;
+  std::byte* room = buffer.memory;
+  for (const TensorRef& stack : matrices) {
+    all.push_back(room + (relay_ ? 0 : stack->matrix_offset(index) % File::kBlock));
+    room += room_for(*stack);
+  }
+  return all;
+}
+
+void WeightReader::fill(Buffer& buffer, const Matrices& matrices, int index) {
+  const std::vector<std::byte*> to = places(buffer, matrices, index);
   {
     const std::lock_guard lock(mutex_);
-    buffer.error_ = nullptr;
-    std::byte* room = buffer.memory;
-    for (const Tensor* stack : {stacks.gate.get(), stacks.up.get(), stacks.down.get()}) {
-      const size_t size = stack->matrix_bytes(), offset = stack->matrix_offset(expert);
-      queue_.push_back(
-          {&buffer, stack->file.get(), offset, size, room + (relay_ ? 0 : offset % File::kBlock)});
-      buffer.matrices_[buffer.pending_++] = queue_.back().to;
-      room += room_for(*stack);
+    const size_t earlier = queue_.size();
+    for (size_t i = 0; i < matrices.size(); ++i) {
+      const size_t first = matrices[i]->matrix_offset(index);
+      const size_t end = first + matrices[i]->matrix_bytes();
+      for (size_t at = first; at < end; at += queue_.back().size) {
+        // Pieces meet on blocks, as a direct read writes whole ones. A relay takes whole matrices.
+        const size_t most = relay_ ? end - at : kPieceBytes - at % File::kBlock;
+        queue_.push_back(
+            {&buffer, matrices[i]->file.get(), at, std::min(most, end - at), to[i] + (at - first)});
+      }
     }
+    buffer.error_ = nullptr;
+    buffer.pending_ = buffer.reads_ = queue_.size() - earlier;
   }
   queued_.notify_all();
 }
 
-bool ExpertReader::withdraw(Buffer& buffer) {
+bool WeightReader::withdraw(Buffer& buffer) {
   const std::lock_guard lock(mutex_);
   const auto is_for_buffer = [&](const Read& read) { return read.buffer == &buffer; };
   const size_t queued = std::count_if(queue_.begin(), queue_.end(), is_for_buffer);
-  if (queued < buffer.matrices_.size()) return false;
+  if (queued < buffer.reads_) return false;
   queue_.erase(std::remove_if(queue_.begin(), queue_.end(), is_for_buffer), queue_.end());
   buffer.pending_ = 0;
   return true;
 }
 
-void ExpertReader::await_fill(int64_t seen) {
-  std::unique_lock lock(mutex_);
-  finished_.wait_for(lock, kLongestSleep, [&] { return finished_fills_ > seen; });
+void WeightReader::copy(const Buffer& from, Buffer& to, size_t size) {
+  std::memcpy(to.memory, from.memory, size);
+  to.error_ = from.error_;
 }
 
-void ExpertReader::carry_out(const Read& read, int thread) {
+double WeightReader::await_fill(int64_t seen) {
+  const Clock::time_point start = Clock::now();
+  std::unique_lock lock(mutex_);
+  finished_.wait_for(lock, kLongestSleep, [&] { return finished_fills_ > seen; });
+  const double seconds = in_seconds(Clock::now() - start);
+  use_.wait_seconds += seconds;
+  return seconds;
+}
+
+StorageUse WeightReader::use() const {
+  const std::lock_guard lock(mutex_);
+  return use_;
+}
+
+void WeightReader::count_reading(int change) {
+  const Clock::time_point now = Clock::now();
+  if (reading_ > 0) use_.busy_seconds += in_seconds(now - counted_until_);
+  counted_until_ = now;
+  reading_ += change;
+}
+
+void WeightReader::carry_out(const Read& read, int thread) {
   std::byte* to = relay_ ? relay_->landing(thread) + read.offset % File::kBlock : read.to;
   policy_.read(*read.file, read.offset, read.size, to);
   if (relay_) relay_->upload(to, read.size, read.to);
 }
 
-void ExpertReader::serve(int thread) {
+void WeightReader::serve(int thread) {
   std::unique_lock lock(mutex_);
   while (true) {
     queued_.wait(lock, [this] { return stopping_ || !queue_.empty(); });
     if (stopping_) return;
     const Read read = queue_.front();
     queue_.pop_front();
+    count_reading(+1);
     lock.unlock();
     std::exception_ptr error;
     try {
@@ -92,6 +137,8 @@ void ExpertReader::serve(int thread) {
       error = std::current_exception();
     }
     lock.lock();
+    count_reading(-1);
+    use_.bytes += read.size;
     if (error) read.buffer->error_ = std::move(error);
     if (--read.buffer->pending_ == 0) {
       ++finished_fills_;

@@ -9,11 +9,13 @@
 #include <set>
 
 #include "check.h"
+#include "experts/allowance.h"
 
 namespace edge0::test {
 namespace {
 
 constexpr int kLayers = 3, kExperts = 12, kUsed = 3, kWidth = 24, kCells = kWidth * kWidth;
+constexpr int kSweepTokens = 64;
 
 // A file in which every float is its own index, so that any misplaced byte shows.
 struct CountingModel {
@@ -54,7 +56,7 @@ std::vector<int> random_choices(int tokens) {
   std::iota(all.begin(), all.end(), 0);
   for (int token = 0; token < tokens; ++token) {
     std::shuffle(all.begin(), all.end(), seeded);
-    choices.insert(choices.end(), all.begin(), all.begin() + kUsed);
+    std::copy_n(all.begin(), kUsed, std::back_inserter(choices));
   }
   return choices;
 }
@@ -72,7 +74,7 @@ void check_contents(int layer, const ExpertSlots::Ready& ready) {
 // Now and then the step is abandoned with reads in flight.
 void run_step(ExpertSlots& slots) {
   const Step step{{Segment{}}, {}, 0};
-  const int tokens = seeded() % 4 ? 1 : 6;
+  const int tokens = seeded() % 4 ? 1 : (seeded() % 2 ? 6 : kSweepTokens);
   for (int layer = 0; layer < kLayers; ++layer) {
     const std::vector<int> choices = random_choices(tokens);
     slots.begin(layer, choices, layer + 1 < kLayers ? random_choices(1) : std::vector<int>{});
@@ -118,6 +120,76 @@ TEST(slots_always_hold_the_expert_asked_for) {
     }
   }
   CHECK(ledger->current_bytes() == 0, ledger->current_bytes());
+}
+
+TEST(a_loan_is_recalled_beside_steps) {
+  const CountingModel model;
+  ModelOptions options = with_slots(1, ExpertRead::kAuto);
+  options.slots_grow = true;
+  const ExpertSlots::Sizes sizes = ExpertSlots::sizes(model.graph, 1);
+  const size_t spare = 8 * sizes.slot_bytes();
+  const auto ledger = std::make_shared<Ledger>(sizes.staging_bytes() + sizes.slot_bytes() + spare);
+  {
+    ExpertSlots slots(ledger, model.graph, options);
+    Allowance allowance(ledger, sizes.slot_bytes(), slots.most_bytes(),
+                        [&](size_t bytes) { slots.resize(bytes); });
+    std::atomic<bool> done{false};
+    std::thread rival([&] {
+      for (size_t round = 0; !done; ++round) {
+        Reservation(ledger, Purpose::kSessionState, spare / (round % 5 + 1)).release();
+        std::this_thread::sleep_for(std::chrono::microseconds(300));
+      }
+    });
+    for (int round = 0; round < 300; ++round) {
+      Reservation workspace =
+          allowance.set_aside(Purpose::kWorkspace, round % 3 ? 0 : sizes.slot_bytes());
+      run_step(slots);
+      slots.end_step();
+      allowance.take_back(std::move(workspace));
+      allowance.borrow_what_is_spare();
+    }
+    done = true;
+    rival.join();
+  }
+  const LedgerSnapshot after = ledger->snapshot();
+  CHECK(after.current_bytes == 0 && after.peak_bytes == after.limit_bytes, after.peak_bytes);
+}
+
+// Each round finds what the one before has left, though it reads ahead into the same slots.
+TEST(a_sweep_reads_ahead_and_spares_the_layers_to_come) {
+  const CountingModel model;
+  ExpertSlots slots(std::make_shared<Ledger>(1 << 30), model.graph,
+                    with_slots(kExperts / 2, ExpertRead::kCached));
+  const Step step{{Segment{}}, {}, 0};
+  std::vector<int> all(kExperts);
+  std::iota(all.begin(), all.end(), 0);
+  constexpr int kRounds = 10;
+  for (int round = 0; round < kRounds; ++round) {
+    for (int layer = 0; layer < kLayers; ++layer) {
+      slots.begin(layer, random_choices(kSweepTokens),
+                  layer + 1 < kLayers ? all : std::vector<int>{});
+      while (!slots.next(step).empty()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  }
+  const ExpertActivity activity = slots.activity();
+  CHECK(activity.loads == activity.demands - activity.hits, activity.loads);
+  CHECK(activity.hits >= (kRounds - 1) * kExperts, activity.hits);
+  CHECK(activity.prefetches_used >= kRounds * kExperts / 2, activity.prefetches_used);
+}
+
+TEST(slow_storage_gets_no_guesses_in_decode) {
+  const auto limit_at = [](double bytes_a_second, int tokens) {
+    GuessLimit limit;
+    limit.at_layer(0, 1, {});
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    const StorageUse use{static_cast<int64_t>(bytes_a_second), 1, 0};
+    limit.at_layer(1, 1, use);
+    return limit.at_layer(0, tokens, use);
+  };
+  constexpr double kExpertBytes = 1e6;
+  CHECK(limit_at(1e4, 1) < kExpertBytes, "slow");
+  CHECK(limit_at(1e9, 1) > kExpertBytes, "fast");
+  CHECK(limit_at(1e4, 1 << 16) > kExpertBytes, "slow, with much to compute");
 }
 
 TEST(a_cut_file_gives_errors_and_never_a_half_filled_slot) {

@@ -64,9 +64,9 @@ def test_a_shrinking_budget_turns_resident_experts_into_fewer_slots(open_runtime
         model = runtime.load_model(moe, SMALL)
         slots.append(int(model.describe().loading.model_options["expert_slots"]))
         assert trace(model, HELLO, fixed(20))[1] == answer
-        pages = sizes(resident)[MemoryPurpose.SESSION_STATE]
-        taken = used(runtime) - used(runtime, MemoryPurpose.SESSION_STATE) + pages
-        assert 0 <= budget - taken < 1.1 * experts / 32  # no room for one more slot
+        planned = runtime.resolve_load_configuration(moe, SMALL).needed_bytes
+        assert 0 <= budget - planned < 1.1 * experts / 32  # no room for one more slot
+        assert used(runtime) == budget  # they have borrowed the rest
         with pytest.raises(edge0.BudgetExceededError):
             runtime.load_model(moe, LoadOverrides(model_options={"experts": "resident"}), name="2")
     assert 32 > slots[0] > slots[1]
@@ -83,12 +83,17 @@ def test_the_default_context_follows_the_budget(open_runtime, tiny_model):
     assert contexts == [100_000, 32768, 8192]
 
 
-def test_slots_come_before_a_long_default_context(open_runtime, moe):
+@pytest.mark.parametrize(("grow", "context"), [("no", 2048), ("auto", 4096)])
+def test_only_fixed_slots_come_before_a_long_default_context(open_runtime, moe, grow, context):
     roomy = open_runtime().resolve_load_configuration(moe)
     assert roomy.configuration.context == 4096
     budget = roomy.needed_bytes - sizes(roomy)[MemoryPurpose.EXPERTS] * 3 // 4
-    short = open_runtime(memory_budget_bytes=budget).resolve_load_configuration(moe).configuration
-    assert (short.context, short.model_options["experts"]) == (2048, "slots")
+    runtime = open_runtime(memory_budget_bytes=budget)
+    plan = runtime.resolve_load_configuration(
+        moe, LoadOverrides(model_options={"slots_grow": grow})
+    )
+    short = plan.configuration
+    assert (short.context, short.model_options["experts"]) == (context, "slots")
 
 
 def test_each_turn_reports_its_own_expert_activity(runtime, moe):

@@ -4,14 +4,27 @@
 
 namespace edge0::cpu {
 
-Plan::Plan(const Graph& graph, const ModelOptions& options) {
+namespace {
+
+Node lower_any(const Operation& operation, Planner& planner, const Placement& placement) {
+  const auto* embed = std::get_if<op::Embed>(&operation.kind);
+  if (embed && embed->table == placement.table_in_file) {
+    return lower(op::LookUp{embed->table, embed->scale}, operation, planner);
+  }
+  return std::visit([&](const auto& kind) { return lower(kind, operation, planner); },
+                    operation.kind);
+}
+
+}  // namespace
+
+Plan::Plan(const Graph& graph, const ModelOptions& options, const Placement& placement)
+    : most_rows_(options.step_rows), threads_(options.most_threads()) {
   Planner planner{graph, options};
   std::vector<Activation> activations;  // by value
   for (const Operation& operation : graph.operations()) {
     planner.scratch.reuse();
     planner.also_reads.clear();
-    nodes_.push_back(std::visit([&](const auto& kind) { return lower(kind, operation, planner); },
-                                operation.kind));
+    nodes_.push_back(lower_any(operation, planner, placement));
     const int index = graph.index_of(operation);
     for (Value value : operation.inputs) activations[value.id].last_use = index;
     for (Value value : planner.also_reads) activations[value.id].last_use = index;
@@ -33,10 +46,6 @@ std::vector<Rows<float>> Plan::values_in(std::byte* memory) const {
   std::vector<Rows<float>> values;
   for (const Place<float>& place : places_) values.push_back(place.in(memory));
   return values;
-}
-
-void Plan::run(const Frame& frame) const {
-  for (const Node& node : nodes_) node(frame);
 }
 
 }  // namespace edge0::cpu

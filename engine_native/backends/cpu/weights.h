@@ -22,6 +22,8 @@ class Weights {
 
   // Also finds the tensors of `other`, which must outlive the use of these.
   void borrow(const Weights& other) { places_.insert(other.places_.begin(), other.places_.end()); }
+  // The same for one that someone else puts there whenever it is needed.
+  void expect(const TensorRef& tensor, std::byte* place) { places_[tensor.get()] = place; }
 
   const std::byte* data(const TensorRef& tensor) const { return places_.at(tensor.get()); }
   const float* floats(const TensorRef& tensor) const {

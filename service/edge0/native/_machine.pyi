@@ -64,11 +64,16 @@ class Reservation(Bound):
 
 @final
 class Ledger(Bound):
-    """Admits allocations against a limit. Safe from any thread; never waits for a step."""
+    """Admits allocations against a limit. Safe from any thread; reading it never waits."""
 
     def __init__(self, limit_bytes: int) -> None: ...
     @property
     def current_bytes(self) -> int: ...
+    @property
+    def free_bytes(self) -> int:
+        """The most that it would admit, as it recalls what it has lent to slots."""
+    @property
+    def has_borrowers(self) -> bool: ...
     def snapshot(self) -> LedgerSnapshot: ...
     def reserve(self, purpose: _Purpose, size: int) -> Reservation:
         """Counts system memory that is held outside the core, such as a tokenizer's."""

@@ -35,6 +35,10 @@ class ModelOptions(Bound):
         expert_read: Literal["auto", "cached", "direct"] = "auto",
         checkpoints: int = 0,  # the most in a sequence
         kernels: str = "auto",  # or a supported back end, or "ggml": its stock ops, also on the CPU
+        # These three need our CPU kernels.
+        slots_grow: bool = False,  # they borrow what is spare, and make way for a long step
+        table_in_file: bool = False,  # embeddings are read by the row, unless they are tied
+        streamed_bytes: int = 0,  # of dense weights are read in each step, or as many as can be
     ) -> None: ...
 
 def plan_memory(graph: Graph, options: ModelOptions) -> dict[_Purpose, int]:
@@ -42,6 +46,9 @@ def plan_memory(graph: Graph, options: ModelOptions) -> dict[_Purpose, int]:
 
 def plan_sequence(graph: Graph, options: ModelOptions) -> int:
     """The most bytes that the pages of one sequence take."""
+
+def plan_streaming(graph: Graph, options: ModelOptions) -> int:
+    """The bytes of dense weights that each step reads. Whole operations are streamed."""
 
 def largest_page(graph: Graph, device: str) -> int: ...
 
@@ -117,6 +124,17 @@ class _ExpertActivity(TypedDict):
     wait_seconds: float
 
 @final
+class StorageUse(Bound):
+    """Totals since loading, of experts and dense weights alike."""
+
+    @property
+    def bytes(self) -> int: ...
+    @property
+    def busy_seconds(self) -> float: ...  # with a read under way
+    @property
+    def wait_seconds(self) -> float: ...  # of steps, with nothing to compute
+
+@final
 class Model(Bound):
     """Weights and workspace. One thread at a time steps, samples, forks, parks and closes; the
     other calls are safe at any time."""
@@ -136,11 +154,17 @@ class Model(Bound):
     @property
     def steps_ahead(self) -> int:
         """Steps that a GPU had begun before they were asked for."""
+    @property
+    def step_progress(self) -> float:
+        """The share of the present step that is done, on our CPU kernels; otherwise 0."""
+    def storage_use(self) -> StorageUse:
+        """Only our CPU kernels tell it."""
     def create_sequence(
         self, tokens: abc.Sequence[int] = (), pages: abc.Sequence[Page] = (), adapter: int = 0
     ) -> Sequence:
         """An empty one, or one from earlier pages in the order of `needs(len(tokens))`."""
-    def create_page(self, kind: int) -> Page: ...
+    def create_page(self, kind: int) -> Page:
+        """Releases the GIL, as it may wait for slots that a step is using."""
     def needs(self, position: int) -> list[Need]: ...
     def fork(self, sequence: Sequence, position: int) -> Sequence:
         """A copy, rewound to `position`, that shares pages until either of the two writes."""

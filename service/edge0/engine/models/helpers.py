@@ -48,7 +48,7 @@ def add_where_they_pay(
     """Only in memory that is spare. Slots gain more from it than drafts would."""
     chosen = list(plans)
     for index, (plan, helper) in enumerate(zip(plans, helpers, strict=True)):
-        if helper and not plan.slots:
+        if helper and not plan.streams:
             helped = [*chosen[:index], replace(plan, helper=helper), *chosen[index + 1 :]]
             chosen = helped if room.spare(helped) >= 0 else chosen
     return chosen

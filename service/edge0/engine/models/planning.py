@@ -1,6 +1,6 @@
-"""Chooses the context, the prefill chunk and the expert slots that a budget allows."""
+"""Chooses the context, the prefill chunk and what stays in memory, as a budget allows."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,11 +17,13 @@ from edge0.errors import UnsupportedError
 
 CHECKPOINTS = 3
 PREFILL_CHUNKS = (512, 256, 128, 64, 32)
+LONG_CHUNKS = (4096, 2048, 1024)  # where slots grow, and so lend a long step its workspace
 USUAL_CONTEXT = 4096  # each parallel turn is sure of this much; longer ones share what there is
 SHORT_CONTEXT = 2048  # a shorter one is the last resort
 LEAST_CONTEXT = 512
 TURN_BYTES_PER_POSITION, TURN_BYTES_PER_TOKEN = 80, 12
-STATE_SHARE = 1 / 6  # of the memory for experts, the most that a longer context may take from slots
+STATE_SHARE = 1 / 6  # of the memory for fixed slots, the most that a longer context may take
+STREAMED_SHARES = 1024  # in which the dense weights that stream are counted
 TEXTS_IN_A_STEP = 64  # of a model that embeds or reranks
 HELPER_CONTEXT, HELPER_ROWS = 1024, 256
 
@@ -47,12 +49,42 @@ class Plan:
     context: int
     prefill_chunk: int
     slots: int = 0  # 0: all experts are resident
+    streamed_bytes: int = 0  # of dense weights stay in the file, or as many as can
     pools: bool = False  # it gives one row for a text, and writes none
     helper: HelperPlan | None = None
 
     @property
     def uses_own_kernels(self) -> bool:
         return self.device == self.prefill_device == "CPU" and self.options.kernels != "ggml"
+
+    @property
+    def streams(self) -> bool:
+        """Whether its steps read from storage."""
+        return bool(self.slots or self.streamed_bytes)
+
+    @property
+    def slots_grow(self) -> bool:
+        """Whether they borrow the memory that pages and long steps are not using."""
+        wanted = self.options.slots_grow
+        is_wanted = wanted == "yes" or (wanted == "auto" and not self.options.expert_slots)
+        return is_wanted and self.slots > 0 and self.uses_own_kernels
+
+    @property
+    def lends_weights(self) -> bool:
+        """A prediction layer finds the embeddings and the output's matrix in its model's memory."""
+        return self.helper is not None and self.helper.source == "layers"
+
+    @cached_property
+    def dense_bytes_read(self) -> int:
+        """In each step."""
+        return native.plan_streaming(self.graph, self.native_options())
+
+    @cached_property
+    def most_bytes_read(self) -> int:
+        """In a step that needs every expert, and finds none in a slot."""
+        if not self.slots:
+            return self.dense_bytes_read
+        return self.dense_bytes_read + replace(self, slots=0)._own_sizes[MemoryPurpose.EXPERTS]
 
     @property
     def step_outputs(self) -> int:
@@ -105,6 +137,9 @@ class Plan:
             expert_read=self.options.expert_read,
             checkpoints=CHECKPOINTS if self.forgets else 0,
             kernels=self.options.kernels,
+            slots_grow=self.slots_grow,
+            table_in_file=(self.slots_grow or self.streamed_bytes > 0) and not self.lends_weights,
+            streamed_bytes=self.streamed_bytes,
         )
 
     def helper_options(self) -> native.ModelOptions:
@@ -170,6 +205,8 @@ class Plan:
         options = vars(self.options) | {
             "experts": "slots" if self.slots else "resident",
             "expert_slots": self.slots,
+            "slots_grow": ("yes" if self.slots_grow else "no") if self.slots else None,
+            "streamed_bytes": self.dense_bytes_read or self.options.streamed_bytes,
             "drafts": self.helper.source if self.helper else self.options.drafts,
         }
         if options["drafts"] == "auto":
@@ -206,7 +243,11 @@ class Wish:
         self._slots = int(options.expert_slots or 0)
         self.may_stream = experts > 0 and not self._slots and options.experts != "resident"
         self.must_stream = self.may_stream and options.experts == "slots"
-        self._plans: dict[tuple[int, int, int], Plan] = {}  # measuring one takes a millisecond
+        self._streamed_bytes = int(options.streamed_bytes or 0)
+        can_stream_dense = longest.uses_own_kernels and not longest.lends_weights
+        is_open = options.streamed_bytes is None and not (experts and options.experts == "resident")
+        self._may_stream_dense = can_stream_dense and is_open and not longest.pools
+        self._plans: dict[tuple[int, ...], Plan] = {}  # measuring one takes a millisecond
         if context:
             integer(1, longest.context).check("context", context)
         if not experts and (options.experts == "slots" or self._slots):
@@ -215,16 +256,34 @@ class Wish:
             )
         if self._slots:
             integer(1, experts).check("expert_slots", self._slots)
+        if self._streamed_bytes and not can_stream_dense:
+            raise UnsupportedError(
+                "streamed_bytes needs our CPU kernels, and drafts other than layers",
+                "model_options",
+            )
+        if options.slots_grow == "yes" and not longest.uses_own_kernels:
+            raise UnsupportedError("slots_grow=yes needs our CPU kernels", "model_options")
 
-    def plan(self, context: int, chunk: int, share: float | None) -> Plan:
-        """The nearest plan that the user allows. `share` is that of the experts in slots."""
+    def plan(
+        self, context: int, chunk: int, share: float | None, streamed_share: float | None = None
+    ) -> Plan:
+        """The nearest plan that the user allows.
+
+        `share` is that of the experts in slots, and `streamed_share` that of the dense weights in
+        the file. None of them still leaves the embeddings there.
+        """
         context = self._context or min(context, self.longest.context)
-        chunk = min(self._prefill_chunk or chunk, context)
-        slots = self._slots
+        slots, streamed = self._slots, self._streamed_bytes
         if self.may_stream and share is not None:
             slots = max(1, round(share * self.longest.graph.expert_count))
-        fresh = replace(self.longest, context=context, prefill_chunk=chunk, slots=slots)
-        return self._plans.setdefault((context, chunk, slots), fresh)
+        if self._may_stream_dense and streamed_share is not None:
+            dense_bytes = self.plan(context, chunk, share).sizes[MemoryPurpose.RESIDENT_WEIGHTS]
+            streamed = max(1, round(streamed_share * dense_bytes))
+        fresh = replace(self.longest, context=context, slots=slots, streamed_bytes=streamed)
+        chunk = chunk if fresh.slots_grow else min(chunk, PREFILL_CHUNKS[0])
+        chunk = min(self._prefill_chunk or chunk, context)
+        key = context, chunk, slots, streamed
+        return self._plans.setdefault(key, replace(fresh, prefill_chunk=chunk))
 
     def within(self, loaded: Plan, state_bytes: int, least_context: int) -> Plan:
         """A loaded plan with the longest context whose pages fit, or else its shortest."""
@@ -252,16 +311,27 @@ def _halvings(trained: int) -> list[int]:
 
 
 def _candidates(wishes: Sequence[Wish], room: Room) -> Iterator[list[Plan]]:
-    """Best first: experts stay resident while the context can be at least a short one."""
+    """Best first: experts stay resident while the context can be at least a short one, and dense
+    weights while there is any other way."""
 
-    def plans(context: int, chunk: int, share: float | None = None) -> list[Plan]:
-        return [wish.plan(context, chunk, share) for wish in wishes]
+    def plans(
+        context: int, chunk: int, share: float | None = None, streamed_share: float | None = None
+    ) -> list[Plan]:
+        return [wish.plan(context, chunk, share, streamed_share) for wish in wishes]
 
     def with_most_slots(context: int, chunk: int) -> list[Plan]:
         steps = max(wish.longest.graph.expert_count for wish in wishes)
         shares = [step / steps for step in range(1, steps + 1)]
         fitting = bisect_right(shares, 0, key=lambda s: -room.spare(plans(context, chunk, s)))
         return plans(context, chunk, shares[fitting - 1] if fitting else 0)
+
+    def with_least_streamed(context: int, chunk: int) -> list[Plan]:
+        def fits(step: int) -> bool:
+            return room.spare(plans(context, chunk, 0, step / STREAMED_SHARES)) >= 0
+
+        steps = range(STREAMED_SHARES)
+        least = bisect_left(steps, True, key=fits) if fits(STREAMED_SHARES) else STREAMED_SHARES
+        return plans(context, chunk, 0, least / STREAMED_SHARES)
 
     longest = max(USUAL_CONTEXT, *(wish.longest.context for wish in wishes))
     long = [context for context in _halvings(longest) if context > USUAL_CONTEXT]
@@ -273,12 +343,20 @@ def _candidates(wishes: Sequence[Wish], room: Room) -> Iterator[list[Plan]]:
         yield from starmap(plans, product((USUAL_CONTEXT, SHORT_CONTEXT), PREFILL_CHUNKS))
     if any(wish.may_stream for wish in wishes):
         for context in (*long, USUAL_CONTEXT):
-            least = plans(context, chunk, 0)
-            if _state_bytes(least) <= STATE_SHARE * room.spare(least):
-                yield with_most_slots(context, chunk)
-        yield from starmap(with_most_slots, product((SHORT_CONTEXT, *short), PREFILL_CHUNKS))
+            if _leaves_enough_slots(plans(context, chunk, 0), room):
+                yield from (with_most_slots(context, rows) for rows in (*LONG_CHUNKS, chunk))
+        chunks = *LONG_CHUNKS, *PREFILL_CHUNKS
+        yield from starmap(with_most_slots, product((SHORT_CONTEXT, *short), chunks))
     if may_stay_resident:
         yield from starmap(plans, product(short, PREFILL_CHUNKS))
+    yield from starmap(with_least_streamed, product((SHORT_CONTEXT, *short), PREFILL_CHUNKS))
+
+
+def _leaves_enough_slots(least: Sequence[Plan], room: Room) -> bool:
+    """Slots that grow lose nothing to a context until it is filled, and then about half."""
+    if not all(plan.slots_grow for plan in least if plan.slots):
+        return _state_bytes(least) <= STATE_SHARE * room.spare(least)
+    return max(plan.state_bytes - plan.pages_for(1) for plan in least) <= room.spare(least)
 
 
 def _state_bytes(plans: Sequence[Plan]) -> int:

@@ -187,10 +187,12 @@ class Store:
             self.models[name] = model
             self._fit_contexts()
         log.info("loaded %s with a context of %d tokens", name, model.plan.context)
+        if model.plan.dense_bytes_read:
+            _warn_of_streaming(model)
         return model
 
     def _make_room(self, size: int) -> None:
-        while self.runtime.memory_budget_bytes - self.ledger.current_bytes < size:
+        while self.ledger.free_bytes < size:
             if not self.prefixes.shed():
                 return
 
@@ -272,6 +274,18 @@ class Store:
         self.scheduler.close()
         if self.saved:
             self.saved.close()
+
+
+def _warn_of_streaming(model: LoadedModel) -> None:
+    """Loading has read some of those weights, which measures the storage."""
+    size, use = model.plan.dense_bytes_read, model.core.storage_use()
+    log.warning(
+        "%s reads %s of weights from storage for each token, so expect at most %.2g tokens a "
+        "second; more memory or a smaller type would keep them",
+        model.name,
+        in_mebibytes(size),
+        use.bytes / use.busy_seconds / size,
+    )
 
 
 def check_loaded(model: LoadedModel) -> LoadedModel:

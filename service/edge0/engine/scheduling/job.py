@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from queue import Empty
 from typing import NamedTuple
 
 from edge0 import native
@@ -16,6 +17,8 @@ from edge0.engine.turn.results import ErrorStage, ReuseMethod, Speculation
 from edge0.errors import Edge0Error
 
 Logprobs = tuple[float, list[tuple[int, float]]]  # the token's, and the likeliest tokens'
+
+PROGRESS_SECONDS = 0.5  # between reports from within a step that reads from storage
 
 
 class Segment(NamedTuple):
@@ -81,13 +84,17 @@ class Job(ABC):
         self.sequence = self.core.create_sequence(adapter=order.adapter)
         self.branch_points = list(order.branch_points)
         self.reuse_method: ReuseMethod | None = None  # None: it has not begun
-        self.reused = self.computed = 0
+        self.reused = 0
         self.kept: int | None = None  # once the call has left: the tokens worth keeping
         self.seeks_start = True
         self.finished = self.poisoned = False
         self.began_at = self.updated_at = time.monotonic()
         self.passed_over = 0  # steps in a row that had no room for it
 
+        self._computed = 0
+        self._under_way = range(0)  # what `_computed` passes through in the present step
+        self._foreseen = 0
+        self._is_interim = False  # the last update came from within a step, and answered nothing
         self._updates: deque[Update] = deque()
         self._asked = 1
         self._answered = 0
@@ -95,16 +102,32 @@ class Job(ABC):
 
     def ask(self) -> None:
         """The call is done with all updates that it took, and wants another."""
-        self._asked += 1
+        self._asked += not self._is_interim
 
     def next_update(self) -> Update | None:
         """Waits for it. None once the call is cancelled."""
         token = self.order.token
+        reports_within = self.order.reports_input and self.order.model.plan.streams
         while not token.cancelled:
-            if self._updates:
+            self._is_interim = not self._updates
+            if not self._is_interim:
                 return self._updates.popleft()
-            token.wake_ups.get()
+            try:
+                token.wake_ups.get(timeout=PROGRESS_SECONDS if reports_within else None)
+            except Empty:
+                if self._under_way:
+                    return Update([], [], self._speculation, None, is_last=False)
         return None
+
+    @property
+    def computed(self) -> int:
+        """Tokens of input. While it is live, a step that is under way counts for its share."""
+        if not self.live:
+            return self._computed
+        if tokens := self._under_way:
+            done = tokens.start + int((len(tokens) - 1) * self.core.step_progress)
+            self._foreseen = max(self._foreseen, done)
+        return max(self._computed, self._foreseen)
 
     @property
     def live(self) -> bool:
@@ -135,10 +158,18 @@ class Job(ABC):
     def segment(self, share: Share) -> Segment:
         """Its part of the next step."""
 
+    def begin_step(self, segment: Segment) -> None:
+        if self.order.model.plan.streams:
+            end = self.sequence.position + len(segment.tokens)
+            self._under_way = range(self._computed, self._computed_at(end))
+
     def commit_step(self, segment: Segment, first_row: int) -> None:
         self._keep_branch_point()
-        position = min(self.sequence.position, self.input_size)
-        self.computed = max(self.computed, position - self.reused)
+        self._computed = self._computed_at(self.sequence.position)
+        self._under_way = range(0)
+
+    def _computed_at(self, position: int) -> int:
+        return max(self._computed, min(position, self.input_size) - self.reused)
 
     def fail(self, error: Edge0Error, stage: ErrorStage = ErrorStage.FORWARD) -> None:
         self.finished = True

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from edge0.engine.models.planning import Plan
 from edge0.engine.scheduling.job import Job, Segment, Share
+from edge0.engine.scheduling.pace import Pace
 from edge0.engine.sessions.prefixes import Prefixes, drop_last_page
 from edge0.errors import BudgetExceededError
 
@@ -14,10 +15,13 @@ MOST_PASSES = 2  # after which a long prompt goes before shorter ones
 STALLED_SECONDS = 1.0  # in its receiver, after which a turn no longer keeps others from its pages
 
 
-def pack(ready: Sequence[Job], jobs: Sequence[Job], prefixes: Prefixes) -> dict[Job, Segment]:
+def pack(
+    ready: Sequence[Job], jobs: Sequence[Job], prefixes: Prefixes, pace: Pace
+) -> dict[Job, Segment]:
     """The ready jobs are of one model. Those nearest to a token go first."""
     plan = ready[0].order.model.plan
-    rows, outputs, prefill_rows = plan.step_rows, plan.step_outputs, rows_for_input(plan, jobs)
+    rows, outputs = plan.step_rows, plan.step_outputs
+    prefill_rows = min(rows_for_input(plan, jobs), pace.rows(min(job.pending for job in ready)))
     decoding = waiting = sum(job.decoding and not job.seeks_start for job in ready)
 
     segments: dict[Job, Segment] = {}

@@ -13,7 +13,9 @@ from itertools import accumulate
 from queue import Empty, SimpleQueue
 
 from edge0 import native
+from edge0.engine.models.loaded import LoadedModel
 from edge0.engine.scheduling.job import Job, Segment
+from edge0.engine.scheduling.pace import Pace
 from edge0.engine.scheduling.packing import pack, rows_for_input
 from edge0.engine.scheduling.pooling import Batch
 from edge0.engine.scheduling.starts import try_to_start
@@ -35,6 +37,7 @@ class Scheduler:
         self._jobs: list[Job] = []  # the oldest first
         self._batches: list[Batch] = []
         self._stepping: Collection[Job | Batch] = ()
+        self._paces: dict[native.Model, Pace] = {}
         self._wake_ups: SimpleQueue[None] = SimpleQueue()
         self._closed = False
         self._thread = threading.Thread(target=self._run, name="edge0-scheduler", daemon=True)
@@ -95,6 +98,7 @@ class Scheduler:
                     job.cancel.set()
             self._wake_ups.put(None)
             self._changed.wait_for(lambda: all(job.core is not core for job in self._jobs))
+        self._paces.pop(core, None)
 
     # The scheduler's own thread
 
@@ -168,12 +172,17 @@ class Scheduler:
                     continue
             else:
                 own_jobs = [job for job in ready if job.order.model is model]
-                if not (segments := pack(own_jobs, jobs, self._prefixes)):
+                if not (segments := pack(own_jobs, jobs, self._prefixes, self._pace_of(model))):
                     continue
                 self._step(segments, jobs)
             model.stepped_at = time.monotonic()
             return True
         return False
+
+    def _pace_of(self, model: LoadedModel) -> Pace:
+        if model.core not in self._paces:
+            self._paces[model.core] = Pace(model)
+        return self._paces[model.core]
 
     def _step_batch(self, batch: Batch, jobs: Sequence[Job]) -> bool:
         with self._announcing([batch]):
@@ -193,6 +202,8 @@ class Scheduler:
         draws = [job.draw(first_rows[job]) for job in drawing]
         model = next(iter(segments)).order.model
         is_decoding = all(job.decoding for job in segments)
+        for job, segment in segments.items():
+            job.begin_step(segment)
         started = time.perf_counter()
         try:
             with self._announcing(segments):
@@ -202,9 +213,11 @@ class Scheduler:
             return
         if drawn is None:
             return
+        seconds = time.perf_counter() - started
+        tokens = sum(len(segment.tokens) for segment in segments.values())
+        self._pace_of(model).observe(tokens, seconds)
         if is_decoding:
-            tokens = sum(len(segment.tokens) for segment in segments.values())
-            model.costs.observe(len(segments), tokens, time.perf_counter() - started)
+            model.costs.observe(len(segments), tokens, seconds)
         for job, segment in segments.items():
             job.commit_step(segment, first_rows[job])
         for job, outcome in zip(drawing, drawn, strict=True):

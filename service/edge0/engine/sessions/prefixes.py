@@ -16,6 +16,8 @@ MOST_PREFIXES = 512
 MOST_LISTED_TOKENS = 1 << 21
 # A default budget is all the memory that was available, which other programs may want back.
 ALWAYS_KEPT_BYTES = 1 << 30
+# Of the memory that slots have, the most that older prefixes may keep from them.
+SHARE_OF_SLOTS = 1 / 2
 
 
 @dataclass(eq=False)
@@ -147,7 +149,10 @@ class Prefixes:
         loose = [prefix for prefix in self._all[:-1] if not prefix.pinned]
         listed = sum(prefix.sequence.position for prefix in loose)
         while loose and (
-            len(loose) >= MOST_PREFIXES or listed > MOST_LISTED_TOKENS or self._takes_too_much()
+            len(loose) >= MOST_PREFIXES
+            or listed > MOST_LISTED_TOKENS
+            or self._takes_too_much()
+            or self._crowds_out_slots(loose)
         ):
             listed -= loose[0].sequence.position
             self._drop(loose.pop(0))
@@ -158,6 +163,16 @@ class Prefixes:
         ledger = self._ledger.snapshot()
         free = ledger.limit_bytes - ledger.current_bytes
         return ledger.by_purpose["session_state"] > max(ALWAYS_KEPT_BYTES, free)
+
+    def _crowds_out_slots(self, loose: list[Prefix]) -> bool:
+        if not self._ledger.has_borrowers:
+            return False
+        everything = [prefix.sequence for prefix in self._all]
+        staying = [prefix.sequence for prefix in set(self._all).difference(loose)]
+        held = native.bytes_held(everything) - native.bytes_held(staying)
+        ledger = self._ledger.snapshot()
+        open_to_slots = ledger.by_purpose["experts"] + ledger.limit_bytes - ledger.current_bytes
+        return held > SHARE_OF_SLOTS * open_to_slots
 
 
 def _is_replaced(old: Prefix, new: Prefix, tokens: memoryview) -> bool:

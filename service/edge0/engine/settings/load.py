@@ -29,6 +29,7 @@ _COUNT = Rule(
     "a whole number, 1 or more",
     lambda text: text.isdecimal() and len(text) < 10 and int(text) > 0,
 )
+_BYTES = Rule("a whole number, 0 or more", lambda text: text.isdecimal() and len(text) < 16)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +58,8 @@ class ModelOptions:
     experts: str = setting(one_of("auto", "resident", "slots"), "auto")
     expert_slots: str | None = setting(_COUNT)
     experts_used: str | None = setting(_COUNT)
+    slots_grow: str = setting(one_of("auto", "yes", "no"), "auto")
+    streamed_bytes: str | None = setting(_BYTES)
     expert_read: ExpertRead = setting(one_of(*get_args(ExpertRead)), "auto")
     kernels: Kernels = setting(one_of(*get_args(Kernels)), "auto")
     drafts: str = setting(one_of("auto", "lookup", "model", "layers"), "auto")
