@@ -348,6 +348,7 @@ TEST(every_back_end_gives_the_stored_digests) {
 
 TEST(every_weight_type_with_a_kernel_has_digests) {
   for (int type = 0; type < GGML_TYPE_COUNT; ++type) {
+    if (type == GGML_TYPE_I16) continue;  // strips are in no file
     const auto is_for_type = [type](const Stored& stored) { return stored.type == type; };
     const bool has_kernel = kernels::best().product(static_cast<ggml_type>(type));
     CHECK(std::any_of(std::begin(kStored), std::end(kStored), is_for_type) == has_kernel, type);

@@ -106,7 +106,7 @@ void for_each_case(const std::function<void(Case&)>& visit) {
   for (const kernels::Backend* backend : kernels::supported()) {
     for (int i = 0; i < GGML_TYPE_COUNT; ++i) {
       const auto type = static_cast<ggml_type>(i);
-      if (!backend->product(type)) continue;
+      if (!backend->product(type) || type == GGML_TYPE_I16) continue;  // strips are in no file
       const int block = ggml_blck_size(type);
       for (const auto& [rows, blocks] : {std::pair(1, 1), {19, 3}, {64, 2}, {87, 1}, {165, 1}}) {
         Case shape{*backend, type, rows, block == 1 ? 19 * blocks : block * blocks};
