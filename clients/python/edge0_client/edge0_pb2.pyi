@@ -2216,6 +2216,7 @@ class LoadOverrides(google.protobuf.message.Message):
         """`experts`: auto, resident or slots. `expert_slots`: how many experts each layer keeps in
         memory. `expert_read`: auto, cached or direct. `drafts`: auto, lookup, model or layers.
         `kernels`: auto, ggml or a CPU back end's name. `experts_used`: how many experts a token runs.
+        `slots_grow`: auto, yes or no. `streamed_bytes`: dense weights to read for each token.
         """
 
     def __init__(

@@ -1,5 +1,6 @@
 """`edge0 inspect`"""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -31,6 +32,8 @@ def inspect(
         budget = runtime.configuration.memory_budget_bytes
     file_rows = [(f"  {file.filename}", size(file.bytes), file.sha256) for file in files]
     print(table([("Files",), *file_rows]), _settings(plan), _memory(plan, budget), sep="\n\n")
+    for remark in _remarks(plan):
+        print(remark)
     if not plan.fits:
         raise BudgetExceededError(
             f"this plan needs --memory-budget {-(-plan.needed_bytes >> 20)}MiB or more"
@@ -52,3 +55,11 @@ def _memory(plan: "LoadPlan", budget: int) -> str:
         (f"  {name}", size(count).rjust(10), bar(count, budget)) for name, count in parts.items()
     ]
     return table([(f"Memory, of a budget of {size(budget)}",), *rows])
+
+
+def _remarks(plan: "LoadPlan") -> Iterator[str]:
+    options = plan.configuration.model_options
+    if streamed := int(options.get("streamed_bytes", 0)):
+        yield f"{size(streamed)} of the weights do not fit, and are read for each token."
+    if options.get("slots_grow") == "yes":
+        yield "Slots also borrow what session_state and the rest of the budget are not using."

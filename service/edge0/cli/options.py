@@ -71,7 +71,8 @@ class ModelOptions:
         list[str] | None,
         option(
             "model-option",
-            "experts, expert_slots, expert_read, experts_used, drafts or kernels; repeatable.",
+            "experts, expert_slots, slots_grow, expert_read, experts_used, streamed_bytes, drafts "
+            "or kernels; repeatable.",
             metavar="K=V",
         ),
     ] = None

@@ -170,8 +170,11 @@ class Residents:
 
 
 def _is_as_good(plan: LoadPlan, best: LoadPlan) -> bool:
-    """A model may fit with a short context or few slots, but idle ones are not worth that."""
+    """A model may fit with a short context or by reading storage, but no idle one is worth that."""
     given, possible = plan.configuration, best.configuration
     is_long_enough = given.context >= min(possible.context, USUAL_CONTEXT)
-    slots, most_slots = (each.model_options.get("expert_slots") for each in (given, possible))
-    return plan.fits and is_long_enough and slots == most_slots
+    keeps_as_much = all(
+        given.model_options.get(name) == possible.model_options.get(name)
+        for name in ("expert_slots", "streamed_bytes")
+    )
+    return plan.fits and is_long_enough and keeps_as_much
