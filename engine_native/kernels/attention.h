@@ -95,7 +95,7 @@ struct RunningSoftmax {
       F32 seen = load<F32>(scores + i);
       if (from > 0 || to < kSpan - 1) {
         const I32 index = lane_indexes() + i;
-        seen = (index >= from) & (index <= to) ? seen : splat(-kInfinity);
+        seen = ((index >= from) & (index <= to)) ? seen : splat(-kInfinity);
         store(scores + i, seen);
       }
       peaks = max(peaks, seen);

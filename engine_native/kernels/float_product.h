@@ -39,6 +39,8 @@ class FloatProduct {
   static constexpr int kTileInputs = 3;
   // So many weight rows meet a tile of inputs while it is in the first cache.
   static constexpr int kBatchParts = 4;
+  // In rows up to this length, such as an adapter has, adding up the lanes is most of the work.
+  static constexpr int kShortRow = 64;
 
   static EDGE0_INLINE F32 read(const std::byte* row, Stretch columns) {
     if (columns.count == kLanes) return F::read(row + columns.first * F::kBytes);
@@ -79,7 +81,43 @@ class FloatProduct {
     }
   }
 
+  // The same sums for kLanes neighbouring rows, whose lanes are added up together.
+  static EDGE0_INLINE F32 short_rows(const std::byte* weights, size_t row_bytes, const float* input,
+                                     int columns) {
+    WideSum<kWidth> totals[kLanes];
+    for (int first = 0; first < columns; first += kWidth) {
+      EDGE0_UNROLL
+      for (int part = 0; part < kWidth / kLanes; ++part) {
+        const int column = first + part * kLanes;
+        const F32 x = load<F32>(input + column);
+        EDGE0_UNROLL
+        for (int r = 0; r < kLanes; ++r) {
+          F32& sum = totals[r].parts[part];
+          sum = fma(F::read(weights + r * row_bytes + column * F::kBytes), x, sum);
+        }
+      }
+    }
+    F32 sums[kLanes];
+    EDGE0_UNROLL
+    for (int r = 0; r < kLanes; ++r) sums[r] = totals[r].as_one();
+    return sum_lanes_of_each(sums);
+  }
+
+  __attribute__((noinline, flatten)) static void multiply_short_rows(const Product product) {
+    const int end = lesser(product.rows, product.end_part * kPartRows);
+    for (int i = 0; i < product.count; ++i) {
+      const auto* input = reinterpret_cast<const float*>(product.inputs[i]);
+      float* output = product.outputs[i];
+      for (int row = product.first_part * kPartRows; row < end; row += kLanes) {
+        store(output + row, short_rows(product.weights + row * product.row_bytes, product.row_bytes,
+                                       input, product.columns));
+      }
+    }
+  }
+
   static void multiply(const Product& product) {
+    if (product.columns <= kShortRow && product.columns % kWidth == 0 && product.rows % kLanes == 0)
+      return multiply_short_rows(product);
     for_each_tile<kTileInputs>(product.count, [&](int first_input, auto inputs) {
       for_each_row_tile<kRows>(product, product.count <= kTileInputs, [&](const RowTile& tile) {
         pass<inputs>(product, tile, first_input);

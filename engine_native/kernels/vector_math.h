@@ -34,15 +34,21 @@ EDGE0_INLINE I32 lane_indexes() {
   return indexes;
 }
 
+// Lane i is values[i ^ distance].
+template <class Vector>
+EDGE0_INLINE Vector partners(Vector values, int distance) {
+  Vector swapped{};
+  EDGE0_UNROLL
+  for (int i = 0; i < kLanes; ++i) swapped[i] = values[i ^ distance];
+  return swapped;
+}
+
 // Combines the lanes pairwise, as a tree.
 template <class Vector, class Combine>
 EDGE0_INLINE auto reduce(Vector values, Combine combine) {
   EDGE0_UNROLL
   for (int distance = kLanes / 2; distance > 0; distance /= 2) {
-    Vector partners{};
-    EDGE0_UNROLL
-    for (int i = 0; i < kLanes; ++i) partners[i] = values[i ^ distance];
-    values = combine(values, partners);
+    values = combine(values, partners(values, distance));
   }
   return values[0];
 }
@@ -52,6 +58,21 @@ EDGE0_INLINE auto sum_lanes(Vector values) {
   return reduce(values, [](Vector a, Vector b) { return a + b; });
 }
 EDGE0_INLINE float max_lane(F32 values) { return reduce(values, max); }
+
+// Lane r is sum_lanes(vectors[r]), bit for bit. It overwrites the vectors.
+EDGE0_INLINE F32 sum_lanes_of_each(F32 (&vectors)[kLanes]) {
+  EDGE0_UNROLL
+  for (int distance = kLanes / 2; distance > 0; distance /= 2) {
+    EDGE0_UNROLL
+    for (int r = 0; r < distance; ++r) {
+      // The lanes with this bit go on with the second vector's sums, the others with the first's.
+      const I32 is_second = (lane_indexes() & distance) != 0;
+      const F32 first = vectors[r], second = vectors[r + distance];
+      vectors[r] = (is_second ? second : first) + partners(is_second ? first : second, distance);
+    }
+  }
+  return vectors[0];
+}
 
 // Within 1e-6, relatively. Results below 1e-30 become 0, to keep denormals out of later products.
 EDGE0_INLINE F32 exp(F32 x) {
@@ -101,8 +122,10 @@ struct WideSum {
   static constexpr int kParts = kWidth / kLanes;
   F32 parts[kParts] = {};
 
+  EDGE0_INLINE float total() const { return sum_lanes(as_one()); }
+
   // Continues the tree of `reduce` upwards.
-  EDGE0_INLINE float total() const {
+  EDGE0_INLINE F32 as_one() const {
     WideSum folded = *this;
     EDGE0_UNROLL
     for (int distance = kParts / 2; distance > 0; distance /= 2) {
@@ -111,7 +134,7 @@ struct WideSum {
         folded.parts[part] += folded.parts[part + distance];
       }
     }
-    return sum_lanes(folded.parts[0]);
+    return folded.parts[0];
   }
 };
 

@@ -113,6 +113,10 @@ void for_each_case(const std::function<void(Case&)>& visit) {
         shape.quantize(normal_values(shape.rows * shape.columns));
         visit(shape);
       }
+      if (block > 1) continue;
+      Case short_rows{*backend, type, 40, 24};
+      short_rows.quantize(normal_values(short_rows.rows * short_rows.columns));
+      visit(short_rows);
     }
   }
 }

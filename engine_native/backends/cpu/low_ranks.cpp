@@ -55,7 +55,8 @@ std::vector<Task> cut(const std::vector<Update>& updates, int threads) {
   std::vector<Task> tasks;
   for (const Update& update : updates) {
     const int rows = update.factors->b->extent(1), columns = update.factors->a->extent(0);
-    const int each = divide_up(rows, std::clamp(rows / (4 * columns), 1, threads));
+    const int parts = std::clamp(rows / (4 * columns), 1, threads);
+    const int each = round_up(divide_up(rows, parts), kernels::kPartRows);
     for (int first = 0; first < rows; first += each) {
       tasks.push_back({&update, first, std::min(each, rows - first)});
     }

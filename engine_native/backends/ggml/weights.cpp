@@ -18,6 +18,8 @@ void Weights::add(const std::vector<TensorRef>& group) {
     stride = 0;
   };
   for (const TensorRef& tensor : group) {
+    require(!tensor->in_strips, Category::kIncompatible,
+            "only our CPU kernels read weights in strips");
     if (places_.count(tensor.get())) continue;
     if (!run.empty() && (run[0]->type != tensor->type || stride % kAlignment != 0)) end_run();
     places_[tensor.get()].offset = bytes_ + stride;
