@@ -99,6 +99,4 @@ class WeightReader {
   std::vector<std::thread> threads_;
 };
 
-using ExpertReader = WeightReader;
-
 }  // namespace edge0

@@ -86,7 +86,7 @@ BytesByPurpose StreamedExperts::plan_memory(const Graph& graph, const ModelOptio
   BytesByPurpose bytes{};
   bytes.of(Purpose::kExperts) = sizes.slot_bytes();
   bytes.of(Purpose::kStaging) = sizes.staging_bytes();
-  bytes.of(Purpose::kTransfer) = ExpertReader::kThreads * landing_bytes(graph);
+  bytes.of(Purpose::kTransfer) = WeightReader::kThreads * landing_bytes(graph);
   const size_t tensors = kTensorsPerExpert + 3 * kTensorsPerLowRank * graph.adapters();
   bytes.of(Purpose::kMetadata) =
       Builder::metadata_bytes(tensors * graph.expert_layers()[0].count(), 1);
@@ -137,7 +137,7 @@ std::byte* StreamedExperts::buffers(Purpose purpose) {
 }
 
 std::byte* StreamedExperts::landing(int thread) {
-  const size_t each = bytes_.of(Purpose::kTransfer) / ExpertReader::kThreads;
+  const size_t each = bytes_.of(Purpose::kTransfer) / WeightReader::kThreads;
   const auto start = reinterpret_cast<uintptr_t>(landings_.address().data + thread * each);
   return reinterpret_cast<std::byte*>(round_up(start, File::kBlock));
 }
