@@ -139,6 +139,8 @@ class Server:
         if draft := self._options.runtime.draft_model:  # here, so that its download is reported
             locate(os.fspath(draft), self._options.runtime.cache_dir, report)
         self.runtime.load_models(paths)
+        if paths:
+            self.runtime.check_adapters()
         for name, path in paths.items():
             self._catalog.add(name, path)
         self._servicer.starting = False

@@ -40,7 +40,7 @@ _STREAM_HEADERS = {
 
 
 def named(type: str, /, **fields: object) -> Event:
-    return Event({"type": type, **fields}, type)
+    return Event(fields | {"type": type}, type)
 
 
 class Writer:

@@ -1,1 +1,1 @@
-"""One file for each route: its request's fields, their proto, and the shape of its reply."""
+"""Each route: its request's fields, their proto, and the shape of its reply."""

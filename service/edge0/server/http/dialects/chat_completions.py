@@ -151,7 +151,7 @@ def _chunks(turns: Iterator[Turn], heading: Json, with_usage: bool | None) -> It
         yield chunk(_choice(index, delta={"role": "assistant", "content": ""}))
         calls = 0
         for piece in turn.pieces():
-            yield chunk(_choice(index, piece.logprobs or None, delta=_delta(piece, calls)))
+            yield chunk(_choice(index, piece.logprobs, delta=_delta(piece, calls)))
             calls += piece.call is not None
         yield chunk(_choice(index, reason=openai.finish_reason(turn.result), delta={}))
         usage.add(turn.result, is_new_prompt=index == 0)
