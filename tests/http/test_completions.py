@@ -86,3 +86,10 @@ def test_text_becomes_a_control_token_only_when_asked(start, greeter):
 def test_a_prompt_that_is_none_is_refused(clients, prompt, echo):
     with pytest.raises(openai.BadRequestError):
         complete(clients, prompt=prompt, echo=echo, logprobs=1)
+
+
+@pytest.mark.parametrize("fields", [{}, {"echo": True, "logprobs": 1, "max_tokens": 0}])
+def test_the_adapter_is_for_generating_and_for_scoring(clients, fields):
+    with pytest.raises(openai.BadRequestError, match="absent") as caught:
+        complete(clients, prompt=TEXT, extra_body={"adapter": "absent"}, **fields)
+    assert caught.value.param == "adapter"

@@ -52,6 +52,16 @@ def test_hanging_up_cancels_a_turn_that_runs_or_waits(start, endless, caplog, pa
     assert causes() == ["caller", "caller"]
 
 
+def test_hanging_up_takes_a_score_out_of_the_queue(start, endless):
+    clients = start(endless)
+    running, _ = clients.grpc.start()
+    with clients.sending("/v1/completions", {"prompt": "Hi", "echo": True, "logprobs": 1}):
+        clients.grpc.wait_for_load(running=1, waiting=1)
+    clients.grpc.wait_for_load(running=1, waiting=0)
+    running.cancel()
+    assert is_idle(clients)
+
+
 def test_requests_wait_their_turn_until_the_queue_is_full(start, endless):
     clients = start(endless, max_queue=1)
     running, token = clients.grpc.start()

@@ -56,6 +56,7 @@ class _Job:
 
     service: Service
     model: str
+    adapter: str | None
     settings: bytes
     prompts: list[bytes]
     reseedings: list[bytes]
@@ -96,7 +97,9 @@ class _Job:
             model=self.model,
             prompt=pb.RawPrompt(tokens=tokens[:1]),
             token_continuations=[pb.TokenIds(tokens=tokens[1:])],
-            overrides=pb.GenerationOverrides(logprobs=True, top_logprobs=self.alternatives),
+            overrides=pb.GenerationOverrides(
+                logprobs=True, top_logprobs=self.alternatives, adapter=self.adapter
+            ),
             wait=True,
         ).SerializeToString()
         [score] = self.service.ask("Score", request, pb.ScoreResponse).scores
@@ -121,6 +124,7 @@ def translate(body: bytes, service: Service) -> Reply:
     job = _Job(
         service,
         request.model,
+        request.adapter,
         settings.SerializeToString(),
         [pb.GenerateRequest(prompt=each).SerializeToString() for each in request.prompts()],
         list(openai.reseedings(request.seed, request.n)),

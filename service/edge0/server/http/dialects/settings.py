@@ -26,6 +26,7 @@ class Sampling(Body, kw_only=True):
     frequency_penalty: float | None = None
     seed: int | None = None
     logit_bias: dict[Int32, float] | None = None
+    adapter: str | None = None
     regex: str | None = None
     grammar: str | None = None
     thinking_budget: Int32 | None = None
