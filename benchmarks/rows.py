@@ -92,8 +92,8 @@ _EMBEDDER = Setup(
 )
 _BUDGET = replace(_Q8, context=1024, our_settings="--memory-budget 600MiB")
 # One pass over the weights for the whole prompt, and no copy of them that cannot be paged out.
-_PAGED = "-ub 1024 --no-repack --no-warmup"
-_35B = Setup(Synthetic("qwen3.5-35b-a3b"), context=4096, memory=2560 * MIB, peer_settings=(_PAGED,))
+PAGED = "-ub 1024 --no-repack --no-warmup"
+_35B = Setup(Synthetic("qwen3.5-35b-a3b"), context=4096, memory=2560 * MIB, peer_settings=(PAGED,))
 _PENALISED: dict[str, Any] = {
     "temperature": 0.8,
     "top_k": 0,
@@ -105,7 +105,7 @@ _PENALISED: dict[str, Any] = {
     "seed": 1,
 }
 # Greedy random weights repeat themselves, which would flatter any cache of experts.
-_SAMPLED: dict[str, Any] = {"temperature": 1, "top_k": 40, "top_p": 1, "min_p": 0, "seed": 1}
+SAMPLED: dict[str, Any] = {"temperature": 1, "top_k": 40, "top_p": 1, "min_p": 0, "seed": 1}
 
 _USUAL: dict[str, Any] = {"temperature": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0, "seed": 1}
 
@@ -166,18 +166,20 @@ SERVICE = (
     Row("flood", "granite Q4_K_M in 512 MiB, under 64 callers' large requests",
         replace(_Q4, context=2048, memory=512 * MIB), service.flooded, 1, alone=True, depth=None),
     Row("overhead", "granite Q4_K_M", _Q4, overhead.by_path, alone=True),
+    Row("http", "granite Q4_K_M", replace(_Q4, our_settings=overhead.HTTP_SETTINGS),
+        overhead.over_http, alone=True),
     Row("margin", "granite Q8_0", _Q8, service.memory, 1, alone=True),
     Row("budget-600", "granite Q8_0, a budget of 600 MiB", _BUDGET, service.memory, 1, alone=True),
 )
 MEMORY = (
     Row("short", "granite Q8_0, 900 MiB available, 590 tokens",
-        _short_of_memory(900, *_with_flash(_PAGED)), partial(from_storage, prompt=590, tokens=40),
+        _short_of_memory(900, *_with_flash(PAGED)), partial(from_storage, prompt=590, tokens=40),
         2, fresh=True, depth=590),
     Row("35b", "Qwen3.5-35B-A3B's shape (synthetic), 2.5 GiB available, 256 tokens", _35B,
-        partial(from_storage, prompt=256, tokens=16, **_SAMPLED), 1, fresh=True, depth=256),
+        partial(from_storage, prompt=256, tokens=16, **SAMPLED), 1, fresh=True, depth=256),
 )
 SWEEP = tuple(
-    Row(f"sweep-{size}", f"granite Q8_0, {size} MiB available", _short_of_memory(size, _PAGED),
+    Row(f"sweep-{size}", f"granite Q8_0, {size} MiB available", _short_of_memory(size, PAGED),
         partial(from_storage, prompt=32, tokens=32), 1, fresh=True)
     for size in (500, 700, 900, 1100, 1300, 1700)
 )

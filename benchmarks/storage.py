@@ -7,7 +7,7 @@ from typing import Any
 from benchmarks import figures, workloads
 from benchmarks.figures import MIB, Figures
 from benchmarks.models import GRANITE, SMOL_3B, Pulled, Synthetic
-from benchmarks.rows import _PAGED, _SAMPLED, Row
+from benchmarks.rows import PAGED, SAMPLED, Row
 from benchmarks.servers import Ours, Server, Setup
 from edge0_client import edge0_pb2 as pb
 
@@ -27,9 +27,9 @@ def held_turn(server: Server, prompt: int, tokens: int, **sampling: Any) -> Figu
     return found
 
 
-_RESIDENT = Setup(Pulled(GRANITE, "Q8_0"), context=2048, peer_settings=(_PAGED,))
+_RESIDENT = Setup(Pulled(GRANITE, "Q8_0"), context=2048, peer_settings=(PAGED,))
 _SLOW = replace(_RESIDENT, storage=EMMC_RATE)
-_3B = Setup(Pulled(SMOL_3B, "Q4_K_M"), context=1024, memory=1536 * MIB, peer_settings=(_PAGED,))
+_3B = Setup(Pulled(SMOL_3B, "Q4_K_M"), context=1024, memory=1536 * MIB, peer_settings=(PAGED,))
 _35B = Setup(Synthetic("qwen3.5-35b-a3b"), context=8192, memory=2410 * MIB + MARGIN)
 _PREFILL = partial(workloads.prefill, tokens=2000)
 
@@ -46,6 +46,6 @@ STORAGE = (
     Row("dense", "SmolLM3-3B Q4_K_M, 1.5 GiB available", _3B,
         partial(held_turn, prompt=32, tokens=12), 1, fresh=True),
     Row("35b-short", "Qwen3.5-35B-A3B's shape (synthetic), in a budget of 2,410 MiB", _35B,
-        partial(held_turn, prompt=64, tokens=32, **_SAMPLED), 1, alone=True, fresh=True),
+        partial(held_turn, prompt=64, tokens=32, **SAMPLED), 1, alone=True, fresh=True),
 )
 # fmt: on
