@@ -242,6 +242,8 @@ def test_an_adapter_for_another_model_is_refused(tiny_model, folder, gguf):
     for path in (folder, gguf):
         with pytest.raises(IncompatibleError, match=r"does not fit llama: .* shape of blk\.0\.ffn"):
             open_adapter(path, wider)
+    with pytest.raises(IncompatibleError, match=r"k_proj\.weight does not fit"):
+        open_adapter(folder, open_assets(tiny_model("llama", head_dim=64)))
     with pytest.raises(IncompatibleError, match="architecture llama, not qwen3"):
         open_adapter(gguf, open_assets(tiny_model("qwen3")))
 

@@ -39,7 +39,7 @@ class _Factor(StoredTensor):
 
 
 def convert_adapter(folder: Path, base: ModelAssets, path: Path) -> None:
-    with plain_errors(f"the adapter in {folder} is malformed, or is not for {base.name}"):
+    with plain_errors(f"the adapter in {folder} is malformed"):
         config = read_config(folder)
         family = family_of_gguf(base.metadata, config.path)
         experts = family.config.count("num_local_experts", 0, least=0)
@@ -79,9 +79,12 @@ def _convert(name: str, factors: Factors, family: Family) -> Iterator[Named]:
 
 def _by_rule(name: str, values: Values, family: Family) -> Iterator[tuple[str, Values]]:
     factor = _Factor(family.config.path.parent, name, values.shape, "F32", {}, values)
-    for weight in converted_weights([factor], family):
-        blocks = [read().ravel() for read in weight.blocks]
-        yield weight.name, np.concatenate(blocks, dtype=np.float32).reshape(weight.shape)
+    try:
+        for weight in converted_weights([factor], family):
+            blocks = [read().ravel() for read in weight.blocks]
+            yield weight.name, np.concatenate(blocks, dtype=np.float32).reshape(weight.shape)
+    except (ValueError, IndexError) as error:  # it has not the model's heads, or layers
+        raise IncompatibleError(f"the adapter's {name} does not fit the model") from error
 
 
 def _as_the_model_has_them(pairs: Iterable[Named], base: ModelAssets) -> Iterator[Named]:
