@@ -40,10 +40,14 @@ class StripProduct {
     }
   }
 
-  // Asks for the bytes that lie `ahead` of each that it reads.
+  // The passes over a strip share out the asking for the next one, so that memory is never idle.
+  struct ReadAhead {
+    size_t offset, step;  // from the strip's start, and for each pair of columns
+  };
+
   template <int kInputs>
   __attribute__((noinline, flatten)) static void pass(const Product& product, int strip,
-                                                      int first_input, size_t ahead) {
+                                                      int first_input, ReadAhead ahead) {
     const std::byte* scales = product.weights + strip * kStripRows * product.row_bytes;
     const std::byte* words = scales + kStripRows * sizeof(float);
     const auto* inputs = reinterpret_cast<const Block* const*>(product.inputs + first_input);
@@ -52,7 +56,8 @@ class StripProduct {
       const int count = lesser(product.columns - b * kStripBlock, kStripBlock);
       I32 sums[kInputs][kVectors] = {};
       for (int i = 0; i < count; i += 2, words += kPairBytes) {
-        prefetch<kPairBytes, kSecondLevel>(words, ahead);
+        prefetch<kPairBytes, kSecondLevel>(scales, ahead.offset);
+        ahead.offset += ahead.step;
         I32 weights[kVectors];
         EDGE0_UNROLL
         for (int v = 0; v < kVectors; ++v)
@@ -84,9 +89,12 @@ class StripProduct {
 
   static void multiply(const Product& product) {
     const int end = lesser(product.end_part, product.rows / kStripRows);
+    const size_t bytes = kStripRows * product.row_bytes;
+    const int passes = (product.count + kTileInputs - 1) / kTileInputs;
+    const size_t share = bytes / passes, step = (kPairBytes + passes - 1) / passes;
     for (int strip = product.first_part; strip < end; ++strip) {
       for_each_tile<kTileInputs>(product.count, [&](int first, auto inputs) {
-        pass<inputs>(product, strip, first, first == 0 ? kStripRows * product.row_bytes : 0);
+        pass<inputs>(product, strip, first, {bytes + first / kTileInputs * share, step});
       });
     }
   }
