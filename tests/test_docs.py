@@ -23,6 +23,7 @@ from tests.support.serving import EDGE0, serve
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+LOG_SEARCH = ROOT / "examples" / "log_search.py"
 
 ADDRESS = re.compile(r"(?:localhost|127\.0\.0\.1):50051")
 BLOCK = re.compile(r"^(?:<!-- example: (\w+).*-->\n+)?```(\w*)\n((?s:.*?))^```", re.MULTILINE)
@@ -49,7 +50,7 @@ def scripts(mark):
     for page in PAGES:
         if blocks(page, ("python",), [mark]):
             yield pytest.param("\n".join(blocks(page, ("python",), ["", mark])), id=page.name)
-    for example in sorted(ROOT.glob("examples/*.py")):
+    for example in sorted(set(ROOT.glob("examples/*.py")) - {LOG_SEARCH}):
         yield pytest.param(example.read_text(), id=example.name)
 
 
@@ -65,11 +66,11 @@ class Reader:
     folder: Path
     address: str
 
-    def run(self, program, text):
+    def run(self, program, text, *arguments):
         path = f"{Path(EDGE0).parent}{os.pathsep}{os.environ['PATH']}"
         variables = {"PATH": path, "EDGE0_LISTEN": self.address, "HF_HUB_OFFLINE": "1"}
         done = subprocess.run(
-            [*program, "-c", ADDRESS.sub(self.address, text)],
+            [*program, "-c", ADDRESS.sub(self.address, text), *arguments],
             cwd=self.folder,
             env=os.environ | variables,
             stdin=subprocess.DEVNULL,
@@ -78,6 +79,7 @@ class Reader:
         )
         assert done.returncode == 0, done.stderr
         assert "Traceback" not in done.stderr
+        return done.stdout
 
     def run_python(self, script):
         others = re.findall(rf"(?:Client|_channel)\((?!\s*\"{ADDRESS.pattern}\").*", script)
@@ -129,6 +131,22 @@ def test_commands_have_real_options(page):
 @pytest.mark.parametrize("script", list(scripts("real_model")))
 def test_python_examples_run_on_the_default_model(real_reader, script):
     real_reader.run_python(script)
+
+
+@pytest.mark.real_model
+def test_the_log_search_finds_the_cause(tmp_path, real_model):
+    lines = [f"wlan0: signal is -{number} dBm on channel {number % 11}" for number in range(80)]
+    lines[37] = cause = "kernel: the watchdog timer expired, restarting the board"
+    (tmp_path / "device.log").write_text("\n".join(lines))
+    searchers = "sentence-transformers/all-MiniLM-L6-v2", "cross-encoder/ms-marco-MiniLM-L6-v2"
+    models = [real_model(DEFAULT_MODEL), *(real_model(name, "F16") for name in searchers)]
+    with serve(*models, threads=None, context=1024) as server:
+        printed = Reader(tmp_path, server.address).run(
+            [sys.executable], LOG_SEARCH.read_text(), "device.log", "Why did the board restart?"
+        )
+    found, answer = printed.split("\n\n", 1)
+    assert found.splitlines()[0] == cause
+    assert "watchdog" in answer
 
 
 @pytest.mark.real_model
