@@ -13,7 +13,7 @@ from edge0.assets import open_adapter, open_assets
 def graph_of(path, changes=None, adapters=(), experts_used=None):
     """`changes` replace keys of the metadata, which are named without their architecture."""
     assets = open_assets(path)
-    architecture = assets.metadata["general.architecture"]
+    architecture = assets.metadata.get("general.architecture")
     changed = {f"{architecture}.{key}": value for key, value in (changes or {}).items()}
     opened = [open_adapter(adapter, assets) for adapter in adapters]
     pairs = [(each.metadata, each.tensors) for each in opened]
