@@ -11,7 +11,7 @@ from benchmarks.rows import PAGED, SAMPLED, Row
 from benchmarks.servers import Ours, Server, Setup
 from edge0_client import edge0_pb2 as pb
 
-EMMC_RATE = 200_000_000  # bytes a second
+EMMC_RATE, BOARD_NVME_RATE = 200_000_000, 1_000_000_000  # bytes a second
 MARGIN = 150 * MIB  # that a default budget leaves
 
 
@@ -32,6 +32,7 @@ _SLOW = replace(_RESIDENT, storage=EMMC_RATE)
 _3B = Setup(Pulled(SMOL_3B, "Q4_K_M"), context=1024, memory=1536 * MIB, peer_settings=(PAGED,))
 _35B = Setup(Synthetic("qwen3.5-35b-a3b"), context=8192, memory=2410 * MIB + MARGIN)
 _PREFILL = partial(workloads.prefill, tokens=2000)
+_SHORT_TURN = partial(held_turn, prompt=64, tokens=24, **SAMPLED)
 
 # fmt: off
 STORAGE = (
@@ -46,6 +47,8 @@ STORAGE = (
     Row("dense", "SmolLM3-3B Q4_K_M, 1.5 GiB available", _3B,
         partial(held_turn, prompt=32, tokens=12), 1, fresh=True),
     Row("35b-short", "Qwen3.5-35B-A3B's shape (synthetic), in a budget of 2,410 MiB", _35B,
-        partial(held_turn, prompt=64, tokens=32, **SAMPLED), 1, alone=True, fresh=True),
+        _SHORT_TURN, 1, alone=True, fresh=True),
+    Row("35b-held", "The same from 1 GB/s", replace(_35B, storage=BOARD_NVME_RATE), _SHORT_TURN, 1,
+        alone=True, fresh=True),
 )
 # fmt: on

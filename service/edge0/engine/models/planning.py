@@ -16,6 +16,7 @@ from edge0.engine.settings.runtime import RuntimeConfiguration
 from edge0.errors import UnsupportedError
 
 CHECKPOINTS = 3
+LEAN_CHECKPOINTS = 2  # where each is a copy of the recurrent state that slots could have used
 PREFILL_CHUNKS = (512, 256, 128, 64, 32)
 LONG_CHUNKS = (4096, 2048, 1024)  # where slots grow, and so lend a long step its workspace
 USUAL_CONTEXT = 4096  # each parallel turn is sure of this much; longer ones share what there is
@@ -115,6 +116,12 @@ class Plan:
         return self.graph.recurrent
 
     @property
+    def checkpoints(self) -> int:
+        if not self.forgets:
+            return 0
+        return LEAN_CHECKPOINTS if self.recurrent and self.slots_grow else CHECKPOINTS
+
+    @property
     def whole_texts(self) -> bool:
         return self.graph.whole_texts
 
@@ -135,7 +142,7 @@ class Plan:
             prefill_device="" if self.prefill_device == self.device else self.prefill_device,
             expert_slots=self.slots,
             expert_read=self.options.expert_read,
-            checkpoints=CHECKPOINTS if self.forgets else 0,
+            checkpoints=self.checkpoints,
             kernels=self.options.kernels,
             slots_grow=self.slots_grow,
             table_in_file=(self.slots_grow or self.streamed_bytes > 0) and not self.lends_weights,

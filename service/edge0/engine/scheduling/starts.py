@@ -34,6 +34,7 @@ def try_to_start(job: Job, jobs: Sequence[Job], leaders: Sequence[Job], prefixes
         job.start_from(job.core.fork(match.sequence, match.reusable), method)
     else:
         job.start_from(job.sequence, ReuseMethod.COLD if had_state else ReuseMethod.FIRST)
+    prefixes.drop_bulky()
 
 
 def _follows(job: Job, leader: Job, match: Match) -> bool:

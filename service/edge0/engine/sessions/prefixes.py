@@ -18,6 +18,8 @@ MOST_LISTED_TOKENS = 1 << 21
 ALWAYS_KEPT_BYTES = 1 << 30
 # Of the memory that slots have, the most that older prefixes may keep from them.
 SHARE_OF_SLOTS = 1 / 2
+# Recurrent state is large however short its prefix, which is soon computed again.
+BULKY_SHARE_OF_SLOTS, BULKY_BYTES_PER_TOKEN = 1 / 16, 512 << 10
 
 
 @dataclass(eq=False)
@@ -122,6 +124,17 @@ class Prefixes:
         with self._lock:
             return self._shorten(next((each for each in self._all if not each.pinned), None))
 
+    def drop_bulky(self) -> None:
+        """Call once a turn has its start: the slots have a better use for their memory."""
+        if not self._ledger.has_borrowers:
+            return
+        least_bytes = BULKY_SHARE_OF_SLOTS * self._bytes_open_to_slots()
+        with self._lock:
+            for prefix in [prefix for prefix in self._all if not prefix.pinned]:
+                worth = BULKY_BYTES_PER_TOKEN * prefix.sequence.position
+                if native.bytes_held([prefix.sequence]) > max(least_bytes, worth):
+                    self._drop(prefix)
+
     def shed_pinned(self, since: float) -> bool:
         """The same for the newest pinned one, if it was parked after that time."""
         with self._lock:
@@ -170,9 +183,11 @@ class Prefixes:
         everything = [prefix.sequence for prefix in self._all]
         staying = [prefix.sequence for prefix in set(self._all).difference(loose)]
         held = native.bytes_held(everything) - native.bytes_held(staying)
+        return held > SHARE_OF_SLOTS * self._bytes_open_to_slots()
+
+    def _bytes_open_to_slots(self) -> int:
         ledger = self._ledger.snapshot()
-        open_to_slots = ledger.by_purpose["experts"] + ledger.limit_bytes - ledger.current_bytes
-        return held > SHARE_OF_SLOTS * open_to_slots
+        return ledger.by_purpose["experts"] + ledger.limit_bytes - ledger.current_bytes
 
 
 def _is_replaced(old: Prefix, new: Prefix, tokens: memoryview) -> bool:
