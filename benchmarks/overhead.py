@@ -99,8 +99,12 @@ def _http(server: Ours) -> Iterator[float]:
     [port] = {each.laddr.port for each in sockets if each.status == "LISTEN"} - {server.port}
     body = {
         "messages": [{"role": role, "content": text} for role, text in _REQUEST.messages()],
-        "stream": True, "temperature": 0, "max_tokens": _TOKENS,
-        "ignore_eos": True, "speculation": False, "cache_prompt": False,
+        "stream": True,
+        "temperature": 0,
+        "max_tokens": _TOKENS,
+        "ignore_eos": True,
+        "speculation": False,
+        "cache_prompt": False,
     }
     headers = {"Content-Type": "application/json"}
     with closing(HTTPConnection(HOST, port)) as connection:

@@ -1,7 +1,8 @@
 r"""Finds the lines of a log that bear on a question, and answers from them, all on one server.
 
 edge0 serve --model ibm-granite/granite-3.1-1b-a400m-instruct \
-    --model sentence-transformers/all-MiniLM-L6-v2 --model cross-encoder/ms-marco-MiniLM-L6-v2
+    --model sentence-transformers/all-MiniLM-L6-v2:F16 \
+    --model cross-encoder/ms-marco-MiniLM-L6-v2:F16
 python examples/log_search.py device.log "Why did the board restart?"
 """
 

@@ -22,13 +22,13 @@ def test_a_batch_on_saved_state_gives_the_tokens_of_lone_cold_turns(tiny_model, 
         threads=1, parallel=3, memory_budget_bytes=1 << 30, state_dir=tmp_path
     )
     with edge0.Runtime(options) as runtime:
-        model = runtime.load_model(tiny_model(family))
+        model = runtime.load_model(tiny_model(family), edge0.LoadOverrides(context=512))
         cold = fixed(reuse=False, speculation=False, **REPEATING)
         expected = [trace(model, messages, cold)[1] for messages in ASKED]
         model.generate([RULES, user("First")], fixed())
 
     with edge0.Runtime(options) as runtime, ThreadPoolExecutor(3) as pool:
-        model = runtime.load_model(tiny_model(family))
+        model = runtime.load_model(tiny_model(family), edge0.LoadOverrides(context=512))
         turns = list(pool.map(lambda asked: trace(model, asked, fixed(**REPEATING)), ASKED))
         alone, tokens = trace(model, ASKED[0], fixed(**REPEATING))
     assert [tokens for _, tokens in turns] == expected

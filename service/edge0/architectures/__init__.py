@@ -62,6 +62,7 @@ __all__ = [
     "build_graph",
     "build_predictor",
     "pooling_of",
+    "steady_context",
     "trained_context",
 ]
 
@@ -125,6 +126,14 @@ def trained_context(metadata: Mapping[str, object]) -> int:
     settings = Hyperparameters(metadata)
     positions = settings.count("context_length")
     return min(positions, settings.count("max_input_length", positions))
+
+
+def steady_context(metadata: Mapping[str, object], tensors: Mapping[str, native.Tensor]) -> int:
+    """The longest up to which all contexts give the same logits. Past it, LongRoPE's differ."""
+    longest = trained_context(metadata)
+    if "rope_factors_long.weight" not in tensors:
+        return longest
+    return min(longest, Hyperparameters(metadata).count("rope.scaling.original_context_length"))
 
 
 def pooling_of(metadata: Mapping[str, object], tensors: Mapping[str, native.Tensor]) -> Pooling:

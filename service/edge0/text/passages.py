@@ -51,6 +51,8 @@ class Passages:
         """Truncating shortens the longer text of a pair first."""
         if not self._frame.between:
             raise UnsupportedError("this model's tokenizer has no form for a pair of texts")
+        if not isinstance(query, str):
+            raise InvalidArgumentError("query must be a string", "query")
         _check_texts(documents, "documents")
         return _gather(self._pairs(query, documents, longest, truncate), "documents")
 
@@ -105,9 +107,10 @@ class Passages:
 
 
 def _check_texts(texts: Sequence[str], field: str) -> None:
-    check_limit(len(texts), MAX_TEXTS, "texts", field)
-    if isinstance(texts, str) or not all(isinstance(text, str) for text in texts):
+    is_list = isinstance(texts, Sequence) and not isinstance(texts, str)
+    if not is_list or not all(isinstance(text, str) for text in texts):
         raise InvalidArgumentError(f"{field} must be a list of strings", field)
+    check_limit(len(texts), MAX_TEXTS, "texts", field)
 
 
 def _room(longest: int, special_tokens: int) -> int:

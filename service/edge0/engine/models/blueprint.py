@@ -9,15 +9,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from edge0 import native
-from edge0.architectures import Pooling, build_graph, pooling_of, trained_context
-from edge0.assets import AssetFile, open_assets
+from edge0.architectures import Pooling, build_graph, pooling_of, steady_context, trained_context
+from edge0.assets import AssetFile, ModelAssets, open_assets
 from edge0.engine.models.adapters import Adapters
 from edge0.engine.models.helpers import add_where_they_pay, optional_helper, required_helper
 from edge0.engine.models.planning import HelperPlan, Plan, Room, Wish, choose_plans
 from edge0.engine.reports import Ability
 from edge0.engine.settings.declare import ConfigurationSource, declared, given, one_of, resolve
 from edge0.engine.settings.generation import GenerationOverrides
-from edge0.engine.settings.load import LoadConfiguration, LoadOverrides, LoadSettings, ModelOptions
+from edge0.engine.settings.load import (
+    MAX_PREFILL_CHUNK,
+    LoadConfiguration,
+    LoadOverrides,
+    LoadSettings,
+    ModelOptions,
+)
 from edge0.engine.settings.runtime import RuntimeConfiguration
 from edge0.errors import AssetInvalidError, IncompatibleError
 from edge0.text import Chat, Passages, Tokenizer
@@ -117,7 +123,7 @@ def _read(
             device=wanted.device,
             prefill_device=wanted.prefill_device,
             tokenizer_bytes=tokenizer.memory_bytes,
-            context=trained_context(assets.metadata),
+            context=_longest_context(assets, graph, wanted),
             prefill_chunk=1,
             pools=bool(pooling),
         )
@@ -125,7 +131,8 @@ def _read(
     if pooling and context and wanted.sources["context"] is ConfigurationSource.APPLICATION:
         context = min(context, longest.context)  # a server's default is meant for its chat model
     if pooling and longest.uses_own_kernels:
-        longest = replace(longest, graph=build_graph(assets.metadata, _in_strips(assets.tensors)))
+        graph = build_graph(assets.metadata, _in_strips(assets.tensors), experts_used=experts_used)
+        longest = replace(longest, graph=graph)
     if not pooling:
         longest = replace(longest, helper=required_helper(assets, longest, additions.draft_model))
     return Blueprint(
@@ -141,6 +148,15 @@ def _read(
         optional_helper=None if pooling else optional_helper(assets, longest),
         wanted=wanted,
     )
+
+
+def _longest_context(assets: ModelAssets, graph: native.Graph, wanted: LoadConfiguration) -> int:
+    """The budget chooses a context up to this, and must not change an answer by doing so."""
+    metadata = assets.metadata
+    longest = (
+        trained_context(metadata) if wanted.context else steady_context(metadata, assets.tensors)
+    )
+    return min(longest, MAX_PREFILL_CHUNK) if graph.whole_texts else longest
 
 
 def _in_strips(tensors: Mapping[str, native.Tensor]) -> dict[str, native.Tensor]:
