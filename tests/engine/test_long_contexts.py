@@ -4,15 +4,17 @@ import pytest
 
 import edge0
 from edge0 import LoadOverrides
+from edge0.assets.conversion import convert
 from tests.engine.helpers import digits, fixed, trace, user
-from tests.support.tiny_models import CONFIGS
+from tests.support.tiny_models import CONFIGS, checkpoint
 
 
-def test_the_budget_does_not_choose_the_factors_of_longrope(open_runtime, tiny_model):
+def test_the_budget_does_not_choose_the_factors_of_longrope(open_runtime, tmp_path):
     original = {"original_max_position_embeddings": 4096}
     scaling = CONFIGS["phi4"]["rope_scaling"] | original
     lengths = original | {"rope_scaling": scaling, "max_position_embeddings": 16384}
-    path, question = tiny_model("phi4", **lengths), [user(digits(1, 100))]
+    path = convert(checkpoint("phi4", tmp_path / "phi4", **lengths), "F32", tmp_path)
+    question = [user(digits(1, 100))]
 
     def answer(budget, context=None):
         model = open_runtime(memory_budget_bytes=budget).load_model(
