@@ -103,8 +103,8 @@ def _to_score(request: pb.ScoreRequest) -> ScoreQuestion:
         )
     runs = [each.tokens for each in request.token_continuations]
     check_token_count(sum(map(len, runs)))
-    continuations = tuple(request.continuations) or tuple(tuple(run) for run in runs)
-    return ScoreQuestion(input_of(request), continuations, from_message(request.overrides))
+    texts, tokens = tuple(request.continuations), tuple(tuple(run) for run in runs)
+    return ScoreQuestion(input_of(request), texts or tokens, from_message(request.overrides))
 
 
 def _to_rerank(request: pb.RerankRequest) -> RerankQuestion:
