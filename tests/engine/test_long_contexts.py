@@ -18,12 +18,14 @@ def test_the_budget_does_not_choose_the_factors_of_longrope(open_runtime, tmp_pa
 
     def answer(budget, context=None):
         model = open_runtime(memory_budget_bytes=budget).load_model(
-            path, LoadOverrides(context=context)
+            path, LoadOverrides(context=context, prefill_chunk=32)
         )
         return model.describe().context, trace(model, question, fixed())[1]
 
     least = (
-        open_runtime().resolve_load_configuration(path, LoadOverrides(context=2048)).needed_bytes
+        open_runtime()
+        .resolve_load_configuration(path, LoadOverrides(context=2048, prefill_chunk=32))
+        .needed_bytes
     )
     (roomy, tokens), (tight, same) = answer(1 << 30), answer(least)
     assert (roomy, tight, tokens) == (4096, 2048, same)
