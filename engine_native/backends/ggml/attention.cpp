@@ -85,8 +85,8 @@ class AttentionLowering {
       ggml_tensor* factors = ggml_scale_bias(g, g.periods_logs(op_), op_.sharpening, 1);
       queries = ggml_mul(g, queries, ggml_reshape_3d(g, factors, 1, 1, g.step.rows()));
     }
-    // On Hopper, kernels start before the one ahead has ended, and attention right after ROPE seems
-    // to read its queries too early. Storing keys keeps the two apart; else a copy has to.
+    // On Hopper, kernels start before the one ahead has ended, and attention right after ROPE
+    // reads its queries too early. Storing keys keeps the two apart; else a copy has to.
     if (!keys_ && padded_ == size_) queries = ggml_pad(g, queries, 0, 0, 0, 0);
     g.emit(queries);
     if (keys_) store(prepared(g.heads(keys_, size_, op_.key_heads), op_.key_norm), 0);
