@@ -6,12 +6,14 @@ from types import SimpleNamespace
 import pytest
 
 import edge0
-from edge0 import LoadOverrides, MemoryPurpose
+from edge0 import LoadOverrides, MemoryPurpose, native
 from edge0.engine.scheduling import job
 from edge0.engine.scheduling.pace import Pace
+from edge0.engine.sessions import prefixes
 from tests.engine.helpers import (
     HELLO,
     PATIENCE,
+    assistant,
     digits,
     fixed,
     in_thread,
@@ -20,6 +22,7 @@ from tests.engine.helpers import (
     used,
     user,
 )
+from tests.reference.engine import graph_of
 
 EXPERTS, STATE = MemoryPurpose.EXPERTS, MemoryPurpose.SESSION_STATE
 LONG = [user(digits(0, 300))]
@@ -126,6 +129,28 @@ def test_older_prefixes_leave_most_memory_to_the_slots(open_runtime, moe):
         model.generate([user(digits(seed, 400))], fixed(2))
     assert used(runtime, EXPERTS) > used(runtime, STATE)
     assert model.generate([user(digits(28, 400))], fixed(2)).reused_tokens > 390
+
+
+def test_a_short_conversation_keeps_few_copies_of_recurrent_state(
+    open_runtime, tiny_model, monkeypatch
+):
+    monkeypatch.setattr(prefixes, "BULKY_BYTES_PER_TOKEN", 1000)  # to suit a tiny model
+    path = tiny_model(
+        "qwen35moe", linear_num_value_heads=64, linear_key_head_dim=64, linear_value_head_dim=64
+    )
+    loading = LoadOverrides(context=512, model_options={"experts": "slots"})
+    runtime = open_runtime(memory_budget_bytes=needs(open_runtime, path, 1, loading) * 3 // 2)
+    model = runtime.load_model(path, loading)
+    model.generate([user("another")], fixed(reuse=False))
+    messages, held = [system("Hi")], []
+    for text in "abc":
+        messages.append(user(text))
+        result = model.generate(
+            messages, fixed(), receiver=lambda _: held.append(used(runtime, STATE))
+        )
+        messages.append(assistant("edited"))
+    assert result.reused_tokens > 0
+    assert max(held) < 4.5 * native.largest_page(graph_of(path), "CPU")
 
 
 def test_a_long_step_reports_progress_and_can_be_cancelled(runtime, moe, monkeypatch):

@@ -1,4 +1,4 @@
-"""Slots against resident experts on real granite."""
+"""Slots and streamed weights against resident ones, on real models."""
 
 import inspect
 import textwrap
@@ -6,6 +6,7 @@ import textwrap
 import numpy as np
 import pytest
 
+from edge0 import native
 from edge0.assets import DEFAULT_MODEL, open_assets
 from edge0.text import Tokenizer
 from tests.reference.engine import append, loaded
@@ -28,8 +29,8 @@ def test_logits_are_equal_from_the_fewest_slots_to_all(real_model):
     texts = [tokenizer.encode(text)[:160] for text in TEXTS]
     assert [len(tokens) for tokens in texts] == [160] * 3
 
-    def logits(slots):
-        options = {"context": 480, "threads": 2, "expert_slots": slots}
+    def logits(slots, **more):
+        options = {"context": 480, "threads": 2, "expert_slots": slots} | more
         with loaded(path, **options) as (model, state):
             return np.concatenate(
                 [
@@ -40,5 +41,7 @@ def test_logits_are_equal_from_the_fewest_slots_to_all(real_model):
             )
 
     resident = logits(0)
-    for slots in (1, 12, 32):
+    for slots in (1, 32):
         assert np.array_equal(logits(slots), resident)
+    growing = {"ledger": native.Ledger(600 << 20), "slots_grow": True, "streamed_bytes": 20 << 20}
+    assert np.array_equal(logits(1, **growing), resident)

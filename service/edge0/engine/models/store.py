@@ -280,7 +280,7 @@ def _warn_of_streaming(model: LoadedModel) -> None:
     """Loading has read some of those weights, which measures the storage."""
     size, use = model.plan.dense_bytes_read, model.core.storage_use()
     log.warning(
-        "%s reads %s of weights from storage for each token, so expect at most %.2g tokens a "
+        "%s reads %s of weights from storage for each token, so expect about %.2g tokens a "
         "second; more memory or a smaller type would keep them",
         model.name,
         in_mebibytes(size),

@@ -9,8 +9,8 @@ from edge0 import native
 from edge0.engine.models.loaded import LoadedModel
 from edge0.engine.scheduling.cancel import CancelToken
 from edge0.engine.scheduling.job import Segment
-from edge0.engine.sessions.prefixes import Prefixes
-from edge0.errors import BudgetExceededError, Edge0Error
+from edge0.engine.scheduling.pages import Pages
+from edge0.errors import Edge0Error
 from edge0.text import Passage
 
 LOOK_AHEAD = 32  # texts that may be passed over, to fill a step with shorter ones
@@ -33,11 +33,12 @@ class Batch:
         self.rows: list[bytes] = [b""] * len(passages)  # float32
         self.computed = 0
         self.error: Edge0Error | None = None
-        self.stepped_at = 0.0
+        self.began_at, self.stepped_at = time.monotonic(), 0.0
         self.finished = not passages
         self._passages = passages
         self._waiting = deque(range(len(passages)))
         self._begun: _Text | None = None  # one that the last step had no room to finish
+        self._gave_way = False
 
     @property
     def live(self) -> bool:
@@ -47,11 +48,20 @@ class Batch:
         self.error, self.finished = error, True
         self.token.wake_ups.put(None)
 
-    def step(self, rows: int, prefixes: Prefixes) -> bool:
-        """Returns False if it found no memory."""
+    def close(self) -> None:
+        """Frees its pages, which an error's traceback would else keep. No step may be using it."""
+        self._begun = None
+
+    def step(self, rows: int, pages: Pages, batches: Sequence["Batch"]) -> bool:
+        """Returns False if it found no memory. `batches` are the live ones, the oldest first."""
         core = self.model.core
         self.stepped_at = time.monotonic()
-        packed = dict(self._pack(rows, prefixes))
+        rival = pages.oldest_job()
+        is_oldest = self is batches[0] and not (rival and rival.began_at < self.began_at)
+        if self._gave_way and not is_oldest:
+            return False  # it would only lose its work again
+        packed = dict(self._pack(rows, pages, is_oldest))
+        self._gave_way = not packed
         if not packed:
             return False
         second_from = [self._passages[text.number].second_from for text in packed]
@@ -67,14 +77,15 @@ class Batch:
             self.finish()
         return True
 
-    def _pack(self, rows: int, prefixes: Prefixes) -> Iterator[tuple[_Text, Segment]]:
+    def _pack(self, rows: int, pages: Pages, is_oldest: bool) -> Iterator[tuple[_Text, Segment]]:
         for count in range(self.model.plan.step_segments):
             text = self._next_text(rows, is_first=not count)
             if not text:
                 return
             tokens = self._passages[text.number].tokens[text.sequence.position :]
             size = len(tokens) if self.model.plan.whole_texts else min(len(tokens), rows)
-            if not _reserve(text.sequence, size, prefixes):
+            since = self.began_at if is_oldest and not count else None
+            if not pages.reserve(text.sequence, size, since):
                 # It holds no pages while it waits, so it cannot block the turn that it waits for.
                 self.computed -= text.sequence.position
                 self._waiting.appendleft(text.number)
@@ -93,14 +104,3 @@ class Batch:
                 del self._waiting[place]
                 return _Text(number, self.model.core.create_sequence())
         return None
-
-
-def _reserve(sequence: native.Sequence, rows: int, prefixes: Prefixes) -> bool:
-    while True:
-        try:
-            sequence.reserve(rows)
-        except BudgetExceededError:
-            if not prefixes.shed():
-                return False
-        else:
-            return True

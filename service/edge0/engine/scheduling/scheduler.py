@@ -17,6 +17,7 @@ from edge0.engine.models.loaded import LoadedModel
 from edge0.engine.scheduling.job import Job, Segment
 from edge0.engine.scheduling.pace import Pace
 from edge0.engine.scheduling.packing import pack, rows_for_input
+from edge0.engine.scheduling.pages import Pages
 from edge0.engine.scheduling.pooling import Batch
 from edge0.engine.scheduling.starts import try_to_start
 from edge0.engine.scheduling.writing import WritingJob
@@ -84,6 +85,7 @@ class Scheduler:
             with self._changed:
                 self._batches.remove(batch)
                 self._changed.wait_for(lambda: batch not in self._stepping)
+            batch.close()
 
     def sequences(self, core: native.Model) -> list[native.Sequence]:
         with self._changed:
@@ -166,13 +168,15 @@ class Scheduler:
     ) -> bool:
         """The model that has waited longest goes next, unless it finds no memory."""
         models = {job.order.model for job in ready} | {batch.model for batch in batches}
+        pages = Pages(jobs, self._prefixes)
         for model in sorted(models, key=lambda model: model.stepped_at):
             if own_batches := [batch for batch in batches if batch.model is model]:
-                if not self._step_batch(min(own_batches, key=lambda each: each.stepped_at), jobs):
+                by_wait = sorted(own_batches, key=lambda each: each.stepped_at)
+                if not any(self._step_batch(batch, pages, batches) for batch in by_wait):
                     continue
             else:
                 own_jobs = [job for job in ready if job.order.model is model]
-                if not (segments := pack(own_jobs, jobs, self._prefixes, self._pace_of(model))):
+                if not (segments := pack(own_jobs, pages, self._pace_of(model))):
                     continue
                 self._step(segments, jobs)
             model.stepped_at = time.monotonic()
@@ -184,11 +188,11 @@ class Scheduler:
             self._paces[model.core] = Pace(model)
         return self._paces[model.core]
 
-    def _step_batch(self, batch: Batch, jobs: Sequence[Job]) -> bool:
+    def _step_batch(self, batch: Batch, pages: Pages, batches: Sequence[Batch]) -> bool:
         with self._announcing([batch]):
             try:
-                rows = rows_for_input(batch.model.plan, jobs)
-                return not batch.live or batch.step(rows, self._prefixes)
+                rows = rows_for_input(batch.model.plan, pages.jobs)
+                return not batch.live or batch.step(rows, pages, batches)
             except Edge0Error as error:
                 batch.finish(error)
                 return True
