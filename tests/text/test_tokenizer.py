@@ -251,3 +251,33 @@ def test_gemma_3s_added_html_tags_and_spaces_are_text():
     assert tokenizer.encode("a  <b>a") == reference.encode("a  <b>a").ids == [1, 6, 7, 1]
     assert tokenizer.decode([1, 6, 7, 1]) == "a  <b>a"
     assert set(tokenizer.control_tokens) == {8, 9}
+
+
+def gemma_4(**keys):
+    """As in widely used files: the turn's end is the end token, and <eos> an ordinary piece."""
+    keys = {
+        "model": "gemma4",
+        "tokens": ["<pad>", "<eos>", "<bos>", "<turn|>", "<audio|>", "▁", "0", "▁▁"],
+        "token_type": [3, 1, 3, 3, 3, 1, 1, 1],
+        "merges": ["▁ ▁"],
+        "bos_token_id": 2,
+        "eos_token_id": 3,
+    } | keys
+    return Tokenizer.from_metadata({f"tokenizer.ggml.{key}": value for key, value in keys.items()})
+
+
+@pytest.mark.parametrize("eos_type", [1, 3])
+def test_gemma_stops_at_eos_though_its_file_names_another_end(eos_type):
+    tokenizer = gemma_4(token_type=[3, eos_type, 3, 3, 3, 1, 1, 1])
+    assert tokenizer.end_tokens == {1, 3}
+    assert tokenizer.special_tokens == {0, 1, 2, 3, 4}
+
+
+def test_gemma_4_gets_its_start_token_though_its_file_says_not():
+    assert gemma_4(add_bos_token=False).start == "<bos>"
+    assert Tokenizer.from_metadata(metadata(add_bos_token=False)).start == ""
+
+
+def test_suppressed_tokens_are_those_listed_that_exist():
+    assert gemma_4().suppressed_tokens == set()
+    assert gemma_4(suppress_tokens=[4, -1, 8, 0]).suppressed_tokens == {0, 4}

@@ -23,7 +23,10 @@ from edge0.text.words import MARK, WordSplitter
 _TAG = re.compile(r"<.+>|\[.+\]")
 _BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 # llama.cpp's converter records a single end id, though chat models end turns with these too.
-_END_PIECES = ("<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|endoftext|>")
+_END_PIECES = (
+    *("<|im_end|>", "<|eot_id|>", "<|eom_id|>"),
+    *("<|end_of_text|>", "<|endoftext|>", "<eos>"),
+)
 
 # Text is encoded in windows, which are cached and bound the length of a word. They end where a
 # word does, which changes no token; only 64 Ki characters without a word's end are cut by force.
@@ -92,9 +95,12 @@ class Tokenizer:
             for name, token in (("bos_token", self.bos_token), ("eos_token", self.eos_token))
             if token is not None
         }
-        self.adds_bos = bool(metadata.get("tokenizer.ggml.add_bos_token", vocabulary.starts))
+        asks_for_start = metadata.get("tokenizer.ggml.add_bos_token", vocabulary.starts)
+        self.adds_bos = vocabulary.always_starts or bool(asks_for_start)
         self.start = self.named_tokens.get("bos_token", "") if self.adds_bos else ""  # as markup
         self.end_tokens = self._find_end_tokens(metadata, template)
+        # Never to be drawn: Gemma 4 12B would write the ends of images and sounds in its text.
+        self.suppressed_tokens = self._existing(metadata.get("tokenizer.ggml.suppress_tokens", ()))
 
     def escape(self, text: str) -> str:
         """Markup that reads as `text` and holds no control token."""
@@ -214,13 +220,16 @@ class Tokenizer:
         token: int | None = metadata.get(f"tokenizer.ggml.{name}_token_id")
         return token if isinstance(token, int) and 0 <= token < self.size else None
 
+    def _existing(self, listed: Iterable[object]) -> frozenset[int]:
+        ids = (token for token in listed if isinstance(token, int))
+        return frozenset(token for token in ids if 0 <= token < self.size)
+
     def _find_end_tokens(self, metadata: Mapping[str, Any], template: object) -> frozenset[int]:
         listed = metadata.get("edge0.end_token_ids") or (
             token for token, piece in self.control_tokens.items() if piece in _END_PIECES
         )
         named = (self._named_token(metadata, name) for name in ("eos", "eot", "eom"))
-        ids = (token for token in chain(listed, named) if isinstance(token, int))
-        ends = frozenset(token for token in ids if 0 <= token < self.size)
+        ends = self._existing(chain(listed, named))
         turn_end = find_turn_end(template, self.named_tokens, self.control_tokens, ends)
         ends |= find_other_ends(template, self.control_ids)
         return ends if turn_end is None else ends | {turn_end}

@@ -88,6 +88,7 @@ class Vocabulary:
     # SentencePiece puts a space before the text even if it has one; the pipeline would not.
     doubles_first_space: bool = False
     starts: bool = False  # with a start token, if the file does not say
+    always_starts: bool = False  # even if it says not to
 
     @cached_property
     def html_tags(self) -> frozenset[int]:
@@ -217,7 +218,11 @@ def _merged_pieces(
     model = native.Bpe.from_merges(pieces, merges, native.BpeOptions(byte_fallback=True))
     pipeline = tokenizers.Tokenizer(models.BPE())
     pipeline.normalizer = normalizers.Replace(" ", SPACE_SYMBOL)
-    return Vocabulary(pipeline, model, added, starts=True)
+    # Published files have two mistakes, which llama.cpp also mends: <eos> as an ordinary piece,
+    # and no start token.
+    if (end := pieces.find("<eos>")) is not None:
+        added = added | {end: AddedToken("<eos>", special=True, normalized=False)}
+    return Vocabulary(pipeline, model, added, always_starts=True)
 
 
 def _sentencepiece(
