@@ -148,6 +148,12 @@ def test_end_tokens_beside_the_text_settings_count(checkpoint):
     assert open_assets(converted(checkpoint)).metadata["edge0.end_token_ids"] == [287, 286]
 
 
+def test_suppressed_tokens_are_carried(checkpoint):
+    edit_json(checkpoint / "generation_config.json", suppress_tokens=[286, 285, 1 << 40])
+    metadata = open_assets(converted(checkpoint)).metadata
+    assert metadata["tokenizer.ggml.suppress_tokens"] == [286, 285]
+
+
 def test_a_template_that_only_the_processor_has(checkpoint, tiny_model):
     (checkpoint / "chat_template.jinja").unlink()
     edit_json(checkpoint / "chat_template.json", chat_template=tiny_models.CHAT_TEMPLATE)
@@ -187,6 +193,7 @@ def test_a_sentencepiece_tokenizer(checkpoint):
         ("smollm3", {"no_rope_layers": [0, 1, 1, 1]}, "no_rope_layers"),
         ("qwen3moe", {"norm_topk_prob": False}, "norm_topk_prob"),
         ("qwen3moe", {"mlp_only_layers": [0]}, "mlp_only_layers"),
+        ("qwen35", {"output_gate_type": "sigmoid"}, "output_gate_type = sigmoid"),
         ("gemma3", {"attn_logit_softcapping": 50.0}, "attn_logit_softcapping"),
         ("gemma3", {"hidden_activation": "gelu"}, "gelu"),
         ("gemma3", {"use_bidirectional_attention": True}, "use_bidirectional_attention"),

@@ -58,6 +58,8 @@ def add_vocabulary(writer: GGUFWriter, family: Family, generation: Mapping[str, 
         writer.add_add_eos_token(True)
     ends: list[Any] = [special.get("eos"), *tokenizer_files.listed_ends(family, generation)]
     _add_special_tokens(writer, special, [i for i in dict.fromkeys(ends) if i in range(size)])
+    if suppressed := [i for i in generation.get("suppress_tokens") or () if i in range(size)]:
+        writer.add_array("tokenizer.ggml.suppress_tokens", suppressed)
     writer.add_add_bos_token(style.always_starts or bool(first))
     if template := tokenizer_files.chat_template(folder, settings):
         writer.add_chat_template(template)

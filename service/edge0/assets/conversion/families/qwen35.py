@@ -29,6 +29,7 @@ class _DeltaRule(Decoder):
     def parameters(self) -> Parameters:
         config = self.config
         config.require("attn_output_gate", True)
+        config.require("output_gate_type", "silu", "swish")
         config.require("linear_value_head_dim", config.count("linear_key_head_dim"))
         value_heads = config.count("linear_num_value_heads")
         parameters = super().parameters() | {
