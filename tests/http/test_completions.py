@@ -93,3 +93,10 @@ def test_the_adapter_is_for_generating_and_for_scoring(clients, fields):
     with pytest.raises(openai.BadRequestError, match="absent") as caught:
         complete(clients, prompt=TEXT, extra_body={"adapter": "absent"}, **fields)
     assert caught.value.param == "adapter"
+
+
+def test_an_echo_needs_no_name_beside_a_model_that_embeds(start, greeter, tiny_model):
+    completions = start(greeter, tiny_model("bert")).lenient_openai.completions
+    answer = completions.create(model="", prompt=list(b"Hi"), echo=True, logprobs=0, max_tokens=1)
+    [choice] = answer.choices
+    assert (choice.text, choice.logprobs.tokens) == ("HiHello", ["H", "i", "Hello"])

@@ -116,3 +116,11 @@ def test_a_refusal_has_anthropics_shape(start, greeter, ask):
     assert caught.value.body["error"]["type"] == "not_found_error"
     with pytest.raises(anthropic.BadRequestError, match="prompt is too long"):
         ask(clients, system="x" * 300)
+
+
+def test_adaptive_thinking_needs_no_name_beside_a_model_that_embeds(
+    start, thinker, tiny_model, ask
+):
+    clients = start(thinker, tiny_model("bert"))
+    thought, answer = ask(clients, thinking={"type": "adaptive"}).content
+    assert (thought.thinking, answer.text) == ("Hmm.", "Yes!!")

@@ -38,9 +38,17 @@ class Service:
         return status
 
     def describe(self, model: str) -> pb.ModelDescription:
-        with self._call.part() as call:
-            request = pb.QueryModelRequest(model=model)
-            reply: pb.QueryModelResponse = self._servicer.QueryModel(request, call)
+        """With no name, of the model that would answer a turn, though others embed beside it."""
+        try:
+            with self._call.part() as call:
+                request = pb.QueryModelRequest(model=model)
+                reply: pb.QueryModelResponse = self._servicer.QueryModel(request, call)
+        except InvalidArgumentError:
+            models = self.status().models
+            writers = [each for each in models if pb.ABILITY_GENERATE in each.abilities]
+            if model or len(writers) != 1:
+                raise
+            return writers[0]
         return reply.model
 
     def hold(self, size: int) -> None:

@@ -81,6 +81,7 @@ class _Job:
             self.finish_reason = openai.finish_reason(turn.result)
 
     def _echo(self, prompt: pb.RawPrompt, is_new_prompt: bool) -> Piece:
+        self.model = self.model or self.service.describe("").name  # any model can detokenize
         tokens = prompt.tokens
         if not tokens:
             request = pb.RenderPromptRequest(model=self.model, prompt=prompt).SerializeToString()
