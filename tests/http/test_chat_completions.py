@@ -111,6 +111,12 @@ def test_reasoning_is_apart_from_the_answer(start, thinker, ask, fields):
     assert (message.reasoning_content, message.content) == ("Hmm.", "Yes!!")
 
 
+def test_a_model_that_can_think_does_unless_told_not_to(start, thinker, ask):
+    clients = start(thinker)
+    messages = [ask(clients, **f).choices[0].message for f in ({}, {"reasoning_effort": "none"})]
+    assert [getattr(each, "reasoning_content", None) for each in messages] == ["Hmm.", None]
+
+
 def test_a_typed_answer_parses(start, tiny_model):
     class Link(pydantic.BaseModel):
         state: Literal["up", "down"]
@@ -171,3 +177,9 @@ def test_a_refusal_has_its_status_even_for_a_stream(start, greeter, ask):
     with pytest.raises(openai.BadRequestError) as caught:
         ask(clients, top_p=7)
     assert (caught.value.type, caught.value.param) == ("invalid_request_error", "top_p")
+
+
+def test_alternatives_imply_logprobs_as_over_grpc(start, greeter, ask):
+    [choice] = ask(start(greeter), top_logprobs=2, max_tokens=2).choices
+    found = [(each.token, len(each.top_logprobs)) for each in choice.logprobs.content]
+    assert found == [("Hello", 2), (",", 2)]

@@ -118,7 +118,8 @@ def translate(body: bytes, service: Service) -> Reply:
     if request.stream:
         with_usage = request.stream_options.include_usage
         return _chunks(turns, heading | {"object": "chat.completion.chunk"}, with_usage)
-    return partial(_completion, turns, heading, request.logprobs, service)
+    with_logprobs = request.logprobs or bool(request.top_logprobs)
+    return partial(_completion, turns, heading, with_logprobs, service)
 
 
 def _completion(
