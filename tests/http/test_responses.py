@@ -6,6 +6,7 @@ import pytest
 
 from edge0_client import edge0_pb2 as pb
 from tests.http.clients import DEVICE, HI
+from tests.support.scripted_model import scripted_model
 
 TOOLS = [{"type": "function", "name": "battery", "parameters": DEVICE, "strict": False}]
 
@@ -104,3 +105,11 @@ def test_an_echoed_schema_does_not_break_an_event_into_lines(start, caller):
     body = json.dumps({"input": "Hi", "tools": TOOLS, "stream": True}, indent=2).encode()
     events = start(caller).send("/v1/responses", body).events
     assert events[-1]["response"]["tools"][0]["parameters"] == DEVICE
+
+
+@pytest.mark.parametrize("answer", [["Yes", "!"], [" Yes", "!"], ["t", "!"], [b"\xc3", b"\xa9"]])
+def test_an_answer_has_no_logprobs_of_the_reasoning_before_it(start, tmp_path, ask, answer):
+    model = scripted_model(tmp_path / "m.gguf", ["<think>", "Hm", "</think>", "\n\n", *answer])
+    found = ask(start(model), top_logprobs=1).output[1].content[0].logprobs
+    expected = [each.encode() if isinstance(each, str) else each for each in answer]
+    assert [bytes(each.bytes) for each in found] == expected

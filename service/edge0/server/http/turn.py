@@ -79,7 +79,7 @@ class Turn:
         """Each call, and each run of answer or of reasoning: its first piece, and all of them."""
         output = (piece for piece in self.pieces() if piece.kind)
         for _, run in groupby(output, lambda piece: piece.call or piece.kind):
-            first = next(run)
+            first = _without_markup(next(run))
             yield first, chain([first], run)  # noqa: B031 (the rest of it)
 
     def finish(self, logprobs: Logprobs | None = None) -> pb.GenerationResult:
@@ -91,6 +91,17 @@ class Turn:
 
 def is_cut(result: pb.GenerationResult) -> bool:
     return result.stop_reason in (pb.STOP_REASON_LENGTH, pb.STOP_REASON_CAPACITY)
+
+
+def _without_markup(first: Piece) -> Piece:
+    """A block's first piece also brings the logprobs of the tags that end the block before."""
+    text, tokens = first.text.encode(), [each.bytes for each in first.logprobs]
+    for start, token in enumerate(tokens):
+        rest = b"".join(tokens[start + 1 :])
+        trimmed = token.lstrip() or token  # the space that opens an answer may have been dropped
+        if (token + rest).startswith(text) or (trimmed + rest).startswith(text):
+            return first._replace(logprobs=first.logprobs[start:])
+    return first
 
 
 def _check(result: pb.Result) -> None:
