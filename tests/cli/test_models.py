@@ -6,6 +6,7 @@ import pytest
 from edge0.assets import open_assets, pull
 from edge0.assets.inventory import remove_cached
 from edge0.errors import InvalidArgumentError
+from edge0_client import Client
 from tests.support import tiny_models
 from tests.support.serving import serve
 
@@ -52,3 +53,15 @@ def test_a_server_loads_and_unloads(edge0, model, tmp_path):
             "greeter not loaded other loaded on CPU, with a context of 256"
         )
         assert "`edge0 models" in models("load", "absent")
+
+
+def test_unloading_the_only_model_loads_no_other_on_demand(edge0, model, tmp_path):
+    shutil.copy(model, tmp_path / "other.gguf")
+    settings = {"models_dir": tmp_path, "context": 512, "load_on_demand": True}
+    with serve(model, **settings) as server, Client(server.address) as client:
+        client.unload_model("greeter")
+        client.load_model("other")
+        done = edge0("models", "unload", "--server", server.address)
+        assert done.stdout.split() == ["other", "not", "loaded"]
+        assert not client.status().models
+        assert edge0("models", "unload", "--server", server.address).returncode == 1

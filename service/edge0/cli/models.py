@@ -67,7 +67,9 @@ def unload(
 ) -> None:
     """Have a running server stop a model's turns and free its memory."""
     with connection.open() as client:
-        name = name or client.query_model().name
+        # Querying a server that loads on demand would load its usual model.
+        if not name and len(loaded := client.status().models) == 1:
+            name = loaded[0].name
         client.unload_model(name)
     print(table([(name, "not loaded")]))
 
