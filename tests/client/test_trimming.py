@@ -36,6 +36,21 @@ def test_nothing_is_dropped_unless_asked_or_for_a_turn_that_fails(connect, model
     assert [message.content for message in chat.messages] == ["b" * 150, "Hello there."]
 
 
+def test_a_full_chat_is_scored_counted_and_rendered_as_it_would_be_sent(connect, model):
+    chat = connect(model, context=256).chat(trim=True, max_tokens=16)
+    chat.send("a" * 100)
+    before, text = list(chat.messages), "b" * 150
+    assert chat.choose(text, ["x", "y"]) == pytest.approx({"x": 0.5, "y": 0.5})
+    sizes = {
+        chat.score(text, ["x"]).input_tokens,
+        chat.count_tokens(text).input_tokens,
+        len(chat.render(text).tokens),
+    }
+    assert chat.count_tokens(text, trim=False).input_tokens > 256
+    assert chat.messages == before
+    assert sizes == {chat.send(text).input_tokens}
+
+
 def test_an_agent_keeps_its_task_while_old_rounds_go(connect, tmp_path):
     def read() -> str:
         """Read the log."""

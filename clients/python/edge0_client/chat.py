@@ -68,18 +68,13 @@ class AsyncChat:
         question = _said(pb.ROLE_USER, text)
         dropped: set[int] = set()
 
-        async def count(messages: list[pb.TextMessage]) -> pb.CountTokensResponse:
-            request = self._request(pb.CountTokensRequest, messages, options)
-            return await self._link.call(request, pb.CountTokensResponse)
-
         async def prepare(turn: AsyncTurn) -> pb.GenerateRequest:
             nonlocal dropped
             if self._turn and self._turn is not turn:
                 await self._turn.close()
             self._turn = turn
             messages = self.messages + question
-            if options.get("trim"):
-                dropped = await surplus(messages, count, options.get("max_tokens"))
+            dropped = await self._surplus(messages, options)
             return self._request(pb.GenerateRequest, without(messages, dropped), options)
 
         def record(end: pb.GenerationResult | Edge0Error) -> None:
@@ -130,7 +125,7 @@ class AsyncChat:
         options = with_defaults(options, self._defaults | TurnOptions(thinking=False))
         request = self._request(
             pb.ScoreRequest,
-            self._asking(text),
+            await self._asking(text, options),
             options,
             continuations=texts_of("continuations", continuations),
             wait=self._link.wait,
@@ -163,7 +158,7 @@ class AsyncChat:
         self, text: str | None = None, **options: Unpack[TurnOptions]
     ) -> pb.CountTokensResponse:
         """The size of the turn that `send` would run, and how much of it would be reused."""
-        request = self._request(pb.CountTokensRequest, self._asking(text), options)
+        request = self._request(pb.CountTokensRequest, await self._asking(text, options), options)
 
         async def count() -> pb.CountTokensResponse:
             async with self._session.use() as request.session:
@@ -175,7 +170,7 @@ class AsyncChat:
         self, text: str | None = None, **options: Unpack[TurnOptions]
     ) -> pb.RenderPromptResponse:
         """The prompt that the model would see."""
-        request = self._request(pb.RenderPromptRequest, self._asking(text), options)
+        request = self._request(pb.RenderPromptRequest, await self._asking(text, options), options)
         return await self._link.call(request, pb.RenderPromptResponse)
 
     async def stop(self) -> None:
@@ -219,8 +214,21 @@ class AsyncChat:
             if self._answers == answered:
                 self.messages.append(question)
 
-    def _asking(self, text: str | None) -> list[pb.TextMessage]:
-        return self.messages + _said(pb.ROLE_USER, text)
+    async def _asking(self, text: str | None, options: TurnOptions) -> list[pb.TextMessage]:
+        """The messages that a turn would send."""
+        messages = self.messages + _said(pb.ROLE_USER, text)
+        dropped = await self._link.recovering(lambda: self._surplus(messages, options))
+        return without(messages, dropped)
+
+    async def _surplus(self, messages: list[pb.TextMessage], options: TurnOptions) -> set[int]:
+        async def count(kept: list[pb.TextMessage]) -> pb.CountTokensResponse:
+            request = self._request(pb.CountTokensRequest, kept, options)
+            return await self._link.call(request, pb.CountTokensResponse)
+
+        given = self._defaults | options
+        if not given.get("trim"):
+            return set()
+        return await surplus(messages, count, given.get("max_tokens"))
 
     def _request(
         self, kind: type[M], messages: list[pb.TextMessage], options: TurnOptions, **more: object
