@@ -1,15 +1,19 @@
 // The table of one back end. The build compiles this file once for each, named by EDGE0_BACKEND.
 #include "kernels/attention.h"
-#include "kernels/float_product.h"
-#include "kernels/grid_formats.h"
 #include "kernels/kernels.h"
-#include "kernels/quantized_product.h"
+#include "kernels/products/float_product.h"
+#include "kernels/products/grid_formats.h"
+#include "kernels/products/quantized_product.h"
+#include "kernels/products/strip_product.h"
 #include "kernels/recurrent.h"
 #include "kernels/rowwise.h"
-#include "kernels/strip_product.h"
 
 #ifdef EDGE0_AMX
-#include "kernels/amx_product.h"
+#include "kernels/products/amx_product.h"
+#endif
+
+#ifdef EDGE0_I8MM
+#include "kernels/products/i8mm_block.h"
 #endif
 
 #define EDGE0_QUOTE(name) #name
@@ -22,8 +26,8 @@ extern const Backend avx2;
 namespace {
 
 const ProductKernel* float_product(ggml_type type) {
-#if EDGE0_LANES > 8
-  // Their sums are narrower than these vectors. AVX2 has no other type that this one lacks.
+#if EDGE0_LANES > 8 || defined(__AVXVNNI__)
+  // Their sums have no more lanes than AVX2, which has no other type that this one lacks.
   return avx2.product(type);
 #else
   if (type == GGML_TYPE_F32) return &FloatProduct<Floats>::kKernel;
@@ -50,13 +54,13 @@ const ProductKernel* product(ggml_type type) {
       {GGML_TYPE_Q4_K, Quantized<Q4_K>::kKernel},
       {GGML_TYPE_Q5_K, Quantized<Q5_K>::kKernel},
       {GGML_TYPE_Q6_K, Quantized<Q6_K>::kKernel},
-      {GGML_TYPE_IQ1_S, Quantized<GridFormat<IQ1_S>>::kKernel},
-      {GGML_TYPE_IQ1_M, Quantized<GridFormat<IQ1_M>>::kKernel},
-      {GGML_TYPE_IQ2_XXS, Quantized<GridFormat<IQ2_XXS>>::kKernel},
-      {GGML_TYPE_IQ2_XS, Quantized<GridFormat<IQ2_XS>>::kKernel},
-      {GGML_TYPE_IQ2_S, Quantized<GridFormat<IQ2_S>>::kKernel},
-      {GGML_TYPE_IQ3_XXS, Quantized<GridFormat<IQ3_XXS>>::kKernel},
-      {GGML_TYPE_IQ3_S, Quantized<GridFormat<IQ3_S>>::kKernel},
+      {GGML_TYPE_IQ1_S, Quantized<IQ1_S>::kKernel},
+      {GGML_TYPE_IQ1_M, Quantized<IQ1_M>::kKernel},
+      {GGML_TYPE_IQ2_XXS, Quantized<IQ2_XXS>::kKernel},
+      {GGML_TYPE_IQ2_XS, Quantized<IQ2_XS>::kKernel},
+      {GGML_TYPE_IQ2_S, Quantized<IQ2_S>::kKernel},
+      {GGML_TYPE_IQ3_XXS, Quantized<IQ3_XXS>::kKernel},
+      {GGML_TYPE_IQ3_S, Quantized<IQ3_S>::kKernel},
       {GGML_TYPE_IQ4_NL, Quantized<IQ4_NL>::kKernel},
       {GGML_TYPE_IQ4_XS, Quantized<IQ4_XS>::kKernel},
       {GGML_TYPE_I16, StripProduct::kKernel},
@@ -79,6 +83,9 @@ constexpr Backend table(const char* name) {
 extern const Backend EDGE0_BACKEND = table<QuantizedProduct>(EDGE0_NAME(EDGE0_BACKEND));
 #ifdef EDGE0_AMX
 extern const Backend amx = table<AmxWhereItPays>("amx");
+#endif
+#ifdef EDGE0_I8MM
+extern const Backend neon_i8mm = table<I8mmProduct>("neon_i8mm");
 #endif
 
 }  // namespace edge0::kernels

@@ -24,7 +24,8 @@ constexpr int kMostInputs = 288;
 
 // outputs[i][r] = weights[r] . inputs[i], for the rows r of some parts
 struct Product {
-  const std::byte* weights;  // GGUF's own layout
+  const std::byte* weights;
+  bool interleaved;  // its whole tiles are; else all rows lie as in the file
   size_t row_bytes;
   int rows;
   int columns;
@@ -33,6 +34,12 @@ struct Product {
   int count;
   int first_part, end_part;
   std::byte* scratch;  // the kernel's scratch_bytes, aligned to 64
+};
+
+struct Matrix {
+  const std::byte* data;
+  size_t row_bytes;
+  int rows;
 };
 
 struct ProductKernel {
@@ -44,6 +51,10 @@ struct ProductKernel {
   // Many inputs run fastest in a multiple of this, and in calls of this many parts.
   int input_multiple = 6;
   int batch_parts = 1;
+  // If given, `multiply` is fastest once `interleave` has put each whole tile of tile_rows rows
+  // into the matrix. The rows that are left over stay as they are.
+  void (*interleave)(const Matrix&, int first_row, const std::byte* rows) = nullptr;
+  void (*restore_row)(const Matrix&, int index, std::byte* row) = nullptr;
 };
 
 // A span holds one head's keys for kSpan positions as half[head_size][kSpan], then their values as

@@ -13,9 +13,9 @@
 
 namespace edge0::kernels {
 
-extern const Backend portable, avx2, avx512_vnni, amx, neon_dotprod;
-extern const LimitLoops portable_limits, avx2_limits, avx512_vnni_limits, amx_limits,
-    neon_dotprod_limits;
+extern const Backend portable, avx2, avx_vnni, avx512_vnni, amx, neon_dotprod, neon_i8mm;
+extern const LimitLoops portable_limits, avx2_limits, avx_vnni_limits, avx512_vnni_limits,
+    amx_limits, neon_dotprod_limits;
 
 namespace {
 
@@ -25,10 +25,15 @@ struct Choice {
 };
 
 #if defined(__x86_64__)
-// Clang 14 has no name for this feature in __builtin_cpu_supports.
+// Clang 14 has no name for these features in __builtin_cpu_supports.
 bool has_f16c() {
   unsigned eax, ebx, ecx, edx;
   return __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+}
+
+bool has_avx_vnni() {
+  unsigned eax, ebx, ecx, edx;
+  return __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax & bit_AVXVNNI);
 }
 
 // Linux lends the tile registers only to a process that has asked for them.
@@ -55,10 +60,14 @@ std::vector<Choice> detect() {
   }
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c() &&
       __builtin_cpu_supports("bmi2")) {
+    if (has_avx_vnni()) found.push_back({&avx_vnni, &avx_vnni_limits});
     found.push_back({&avx2, &avx2_limits});
   }
 #elif defined(__aarch64__) && defined(__linux__)
-  if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) found.push_back({&neon_dotprod, &neon_dotprod_limits});
+  if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) {
+    if (getauxval(AT_HWCAP2) & HWCAP2_I8MM) found.push_back({&neon_i8mm, &neon_dotprod_limits});
+    found.push_back({&neon_dotprod, &neon_dotprod_limits});
+  }
 #elif defined(__aarch64__) && defined(__APPLE__)
   found.push_back({&neon_dotprod, &neon_dotprod_limits});
 #endif

@@ -24,6 +24,15 @@ constexpr T greater(T a, T b) {
 EDGE0_INLINE F32 to_float(I32 values) { return __builtin_convertvector(values, F32); }
 EDGE0_INLINE F32 min(F32 a, F32 b) { return -max(-a, -b); }
 
+// Else the compiler may load the vector again for each use, and x86 has too few ports for that.
+template <class Vector>
+EDGE0_INLINE Vector in_register(Vector values) {
+#ifdef __AVX2__
+  asm("" : "+v"(values));
+#endif
+  return values;
+}
+
 // Adding this leaves the nearest integer in the low bits of a float.
 constexpr float kRounder = 0x1.8p23f;
 
@@ -174,11 +183,22 @@ EDGE0_INLINE void for_each_tile(int n, Visit visit) {
   }
 }
 
+// Unrolled, so that an array of this shape can stay in registers.
+template <int kRows, int kColumns, class Visit>
+EDGE0_INLINE void for_each_cell(Visit visit) {
+  EDGE0_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    EDGE0_UNROLL
+    for (int column = 0; column < kColumns; ++column) visit(row, column);
+  }
+}
+
 enum CacheLevel { kSecondLevel = 2, kFirstLevel = 3 };  // as __builtin_prefetch numbers them
 
 // Takes an address as a number, since it may lie past the end of a buffer.
 template <size_t kBytes, CacheLevel kLevel = kFirstLevel>
 EDGE0_INLINE void prefetch(const void* base, size_t offset) {
+  asm volatile("");  // or GCC drops the calls of a function that does nothing else
   EDGE0_UNROLL
   for (size_t line = 0; line < kBytes; line += kCacheLine) {
     __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(base) + offset + line),

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 #include <functional>
+#include <tuple>
 
 #include "base/arithmetic.h"
 #include "check.h"
@@ -20,6 +21,7 @@ struct Case {
   const kernels::Backend& backend;
   ggml_type type;
   int rows, columns;
+  bool interleaved = false;
   std::vector<std::byte> weights{};  // exactly as large as needed, for the address sanitizer
 
   size_t row_bytes() const { return ggml_row_size(type, columns); }
@@ -55,6 +57,15 @@ struct Case {
     return values;
   }
 
+  std::vector<std::byte> laid_out() const {
+    const kernels::ProductKernel& kernel = *backend.product(type);
+    std::vector<std::byte> matrix = weights;
+    for (int row = 0; interleaved && row + kernel.tile_rows <= rows; row += kernel.tile_rows) {
+      kernel.interleave({matrix.data(), row_bytes(), rows}, row, &weights[row * row_bytes()]);
+    }
+    return matrix;
+  }
+
   // [input][row], in calls of `parts` parts
   Floats multiply(const float* inputs, int count, int parts = 1000) const {
     const kernels::ProductKernel& kernel = *backend.product(type);
@@ -68,8 +79,9 @@ struct Case {
       output_rows.push_back(&outputs[i * rows]);
     }
     std::vector<Line> scratch(divide_up(kernel.scratch_bytes(columns), sizeof(Line)));
+    const std::vector<std::byte> matrix = laid_out();
     for (int part = 0; part * kernels::kPartRows < rows; part += parts) {
-      kernel.multiply({weights.data(), row_bytes(), rows, columns, input_rows.data(),
+      kernel.multiply({matrix.data(), interleaved, row_bytes(), rows, columns, input_rows.data(),
                        output_rows.data(), count, part, part + parts,
                        reinterpret_cast<std::byte*>(scratch.data())});
     }
@@ -108,8 +120,16 @@ void for_each_case(const std::function<void(Case&)>& visit) {
       const auto type = static_cast<ggml_type>(i);
       if (!backend->product(type) || type == GGML_TYPE_I16) continue;  // strips are in no file
       const int block = ggml_blck_size(type);
-      for (const auto& [rows, blocks] : {std::pair(1, 1), {19, 3}, {64, 2}, {87, 1}, {165, 1}}) {
-        Case shape{*backend, type, rows, block == 1 ? 19 * blocks : block * blocks};
+      const bool interleaves = backend->product(type)->interleave;
+      const int past_a_run = block == 32 ? 9 : 1;  // a kernel interleaves 256 columns at a time
+      for (const auto& [rows, blocks, interleaved] : {std::tuple(1, 1, true),
+                                                      {19, 3, false},
+                                                      {19, past_a_run, true},
+                                                      {64, 2, true},
+                                                      {87, 1, true},
+                                                      {165, 1, false}}) {
+        Case shape{*backend, type, rows, block == 1 ? 19 * blocks : block * blocks,
+                   interleaved && interleaves};
         shape.quantize(normal_values(shape.rows * shape.columns));
         visit(shape);
       }
@@ -125,7 +145,7 @@ int any_byte() { return static_cast<int>(seeded() % 255) - 127; }
 
 TEST(products_match_the_reference) {
   for_each_case([](Case& c) {
-    for (int count : {1, 3, 6, 11, 16, 41, 83}) c.check(c.exact_inputs(count, any_byte), 2e-6);
+    for (int count : {1, 3, 5, 6, 11, 16, 41, 83}) c.check(c.exact_inputs(count, any_byte), 2e-6);
     c.check(normal_values(2 * c.columns, 30), 1e-2);
   });
 }
@@ -160,6 +180,19 @@ TEST(an_output_does_not_depend_on_its_companions) {
       CHECK(std::equal(apart.begin(), apart.end(), &together[first * c.rows]), c.backend.name, ' ',
             ggml_type_name(c.type));
     }
+  });
+}
+
+TEST(interleaved_rows_can_be_restored) {
+  for_each_case([](Case& c) {
+    if (!c.interleaved) return;
+    const kernels::ProductKernel& kernel = *c.backend.product(c.type);
+    std::vector<std::byte> matrix = c.laid_out(), restored = matrix;
+    for (int row = 0; row < c.rows - c.rows % kernel.tile_rows; ++row) {
+      kernel.restore_row({matrix.data(), c.row_bytes(), c.rows}, row,
+                         &restored[row * c.row_bytes()]);
+    }
+    CHECK(restored == c.weights, c.backend.name, ' ', ggml_type_name(c.type));
   });
 }
 

@@ -63,5 +63,7 @@ def test_on_arm_with_and_without_dot_products(name):
         "-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++",
     )
     emulator = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu"]
+    with_matrices = back_ends_passing(*emulator, "max,sve=off", program)
+    assert with_matrices == ["neon_i8mm", "neon_dotprod", "portable"]
     assert back_ends_passing(*emulator, "cortex-a76", program) == ["neon_dotprod", "portable"]
     assert back_ends_passing(*emulator, "cortex-a53", program) == ["portable"]

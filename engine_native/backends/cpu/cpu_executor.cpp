@@ -70,8 +70,8 @@ class CpuExecutor : public Executor {
         placement_(graph, options),
         standing_(plan_for(standing_rows(options), graph, options, placement_)),
         standing_bytes_(ledger, Purpose::kWorkspace, standing_.plan.bytes()),
-        weights_(ledger, Purpose::kResidentWeights, placement_.resident),
-        experts_(ledger, Purpose::kExperts, resident_experts(graph, options)),
+        weights_(ledger, Purpose::kResidentWeights, placement_.resident, *options.cpu_kernels),
+        experts_(ledger, Purpose::kExperts, resident_experts(graph, options), *options.cpu_kernels),
         pool_(pool) {
     if (base) weights_.borrow(base->weights_);
     if (placement_.table_in_file) placement_.table_in_file->file->expect_random_reads();
@@ -88,7 +88,10 @@ class CpuExecutor : public Executor {
     }
   }
 
-  bool has_all_dense_weights() const { return !placement_.table_in_file && !stream_; }
+  // They are laid out for its own kernels.
+  bool can_lend_weights(const ModelOptions& borrower) const {
+    return !placement_.table_in_file && !stream_ && borrower.cpu_kernels == options_.cpu_kernels;
+  }
 
   void run(const Step& step) override {
     if (allowance_) share_memory(step.rows());
@@ -209,9 +212,9 @@ std::unique_ptr<Executor> load(std::shared_ptr<Ledger> ledger, const Graph& grap
                                const ModelOptions& options, ThreadPool& pool, const Executor* base,
                                const CancelFlag* cancel) {
   const auto* lender = dynamic_cast<const CpuExecutor*>(base);
-  require(!graph.borrows() || (lender && lender->has_all_dense_weights()),
+  require(!graph.borrows() || (lender && lender->can_lend_weights(options)),
           Category::kInvalidArgument,
-          "the graph borrows weights, so it needs a base that keeps them, on our CPU kernels");
+          "the graph borrows weights, so it needs a base that keeps them, on the same CPU kernels");
   return std::make_unique<CpuExecutor>(std::move(ledger), graph, options, pool, lender, cancel);
 }
 

@@ -36,13 +36,14 @@ void compute(const Frame& frame, const Task& task, std::byte* memory) {
     float* outputs[kInputs];
     for (int i = 0; i < update.count; ++i) {
       encoded[i] = scratch.encoded.in(memory)[i];
-      outputs[i] = y[i] + first_row;
+      outputs[i] = y[i];
       kernel.encode(x[i], encoded[i], columns);
     }
-    const size_t row_bytes = factor->row_bytes();
-    const size_t row = update.expert * factor->extent(1) + first_row;
-    kernel.multiply({frame.weights.data(factor) + row * row_bytes, row_bytes, rows, columns,
-                     encoded, outputs, update.count, 0, divide_up(rows, kernels::kPartRows),
+    kernel.multiply({frame.weights.data(factor) + update.expert * factor->matrix_bytes(),
+                     frame.weights.is_interleaved(*factor), factor->row_bytes(),
+                     static_cast<int>(factor->extent(1)), columns, encoded, outputs, update.count,
+                     first_row / kernels::kPartRows,
+                     divide_up(first_row + rows, kernels::kPartRows),
                      scratch.for_kernel.in(memory)[0]});
   };
   const Rows<float> narrow{reinterpret_cast<float*>(memory), size_t(rank)};

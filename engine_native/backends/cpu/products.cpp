@@ -11,8 +11,9 @@ namespace {
 constexpr size_t kTaskBytes = 384 << 10;
 // Tasks shrink until each thread has about this many, so that all finish together.
 constexpr int kTasksPerThread = 2;
-// With few inputs, a kernel takes each tile's rows from all over its matrix. From so many threads
-// on, each gets a band of rows as its matrix, or they would all write to the same cache lines.
+// With few inputs, a kernel takes each tile's rows from all over a matrix that is not interleaved.
+// From so many threads on, each gets a band of rows as its matrix, or they would all write to the
+// same cache lines.
 constexpr int kBandsFromThreads = 4;
 constexpr int kBandsBelowInputs = 16;
 
@@ -32,6 +33,7 @@ void multiply_with_ggml(ggml_type type, const kernels::Product& product) {
 struct Cut {
   const Product* product;
   const kernels::ProductKernel* kernel;
+  bool interleaved;
   size_t row_bytes;
   int rows;
   int first_task, inputs, band_rows, parts, band_tasks, row_tasks;
@@ -40,6 +42,8 @@ struct Cut {
   Cut(const Frame& frame, const Product& whole, int first, int64_t share)
       : product(&whole),
         kernel(frame.kernels.product(whole.shape->product_type())),
+        interleaved(frame.weights.is_interleaved(*whole.shape) ||
+                    frame.resident_experts.is_interleaved(*whole.shape)),
         row_bytes(whole.shape->row_bytes()),
         rows(whole.shape->extent(1)),
         first_task(first) {
@@ -47,7 +51,8 @@ struct Cut {
     const int even = divide_up(whole.count, divide_up(whole.count, kernels::kMostInputs));
     inputs = std::min(whole.count, round_up(even, kernel ? kernel->input_multiple : 1));
 
-    const bool banded = kernel && frame.threads >= kBandsFromThreads && inputs < kBandsBelowInputs;
+    const bool banded =
+        kernel && !interleaved && frame.threads >= kBandsFromThreads && inputs < kBandsBelowInputs;
     band_rows = banded ? std::min<int64_t>(rows, round_up(share, kernel->tile_rows)) : rows;
 
     const int own_parts = divide_up(share, kernels::kPartRows);
@@ -76,6 +81,7 @@ struct Cut {
     }
     const int columns = product->shape->extent(0);
     const kernels::Product part{product->weights + first_row * row_bytes,
+                                interleaved,
                                 row_bytes,
                                 std::min(band_rows, rows - first_row),
                                 columns,

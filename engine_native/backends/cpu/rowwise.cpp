@@ -13,15 +13,11 @@ Node each_row(const Operation& operation, Compute compute) {
   };
 }
 
-void look_up(const Frame& frame, const TensorRef& table, int index, float* out) {
-  table->decode_row(frame.weights.data(table) + index * table->row_bytes(), out);
-}
-
 }  // namespace
 
 Node lower(const op::Embed& embed, const Operation& operation, Planner&) {
   return each_row(operation, [embed](const Frame& frame, int row, float* out) {
-    look_up(frame, embed.table, frame.step.tokens[row], out);
+    frame.weights.decode_row(embed.table, frame.step.tokens[row], out);
     scale_row(out, embed.scale, out, embed.table->extent(0));
   });
 }
@@ -37,8 +33,9 @@ Node lower(const op::Places& places, const Operation& operation, Planner& planne
       for (int token = 0; token < segment.rows; ++token) {
         const int row = segment.first_row + token, position = segment.position + token;
         float* out = frame[result][row];
-        look_up(frame, places.positions, position, out);
-        look_up(frame, places.types, std::min(segment.type_at(position), last_type), type);
+        frame.weights.decode_row(places.positions, position, out);
+        frame.weights.decode_row(places.types, std::min(segment.type_at(position), last_type),
+                                 type);
         frame.kernels.add_scaled(out, type, 1, out, x.width);
         frame.kernels.add_scaled(out, frame[x][row], 1, out, x.width);
       }

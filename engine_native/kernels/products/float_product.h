@@ -2,7 +2,7 @@
 // shape of the tile.
 #pragma once
 
-#include "kernels/row_tiles.h"
+#include "kernels/products/row_tiles.h"
 
 namespace edge0::kernels {
 namespace {

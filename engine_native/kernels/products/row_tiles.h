@@ -7,21 +7,26 @@
 namespace edge0::kernels {
 namespace {
 
-// Else the compiler may load the vector again for each use, and x86 has too few ports for that.
-template <class Vector>
-EDGE0_INLINE Vector in_register(Vector values) {
-#ifdef __AVX2__
-  asm("" : "+v"(values));
-#endif
-  return values;
-}
-
 struct RowTile {
   int first, step, count;
   size_t stride;             // between its rows
   const std::byte* weights;  // of its first row
-  size_t next;               // bytes from there to the first row of the next tile
+
+  // Lane r is the output of its row r.
+  EDGE0_INLINE void write(float* outputs, F32 values) const {
+    if (step == 1 && count == kLanes) return store(outputs + first, values);
+    float lanes[kLanes];
+    store(lanes, values);
+    EDGE0_KEEP_LOOP
+    for (int lane = 0; lane < count; ++lane) outputs[first + lane * step] = lanes[lane];
+  }
 };
+
+template <int kRows>
+EDGE0_INLINE RowTile neighbouring_rows(const Product& product, int first) {
+  return {first, 1, lesser(kRows, product.rows - first), product.row_bytes,
+          product.weights + first * product.row_bytes};
+}
 
 // Visits the product's share of the matrix in tiles of kRows rows, the last one perhaps short.
 //
@@ -36,10 +41,9 @@ EDGE0_INLINE void for_each_row_tile(const Product& product, bool spread, Visit v
   const int tiles = (product.rows + kRows - 1) / kRows;
   const int end = lesser(tiles, product.end_part * (kPartRows / kRows));
   for (int tile = product.first_part * (kPartRows / kRows); tile < end; ++tile) {
-    const int first = tile < strand ? tile : tile * kRows, step = tile < strand ? strand : 1;
-    visit(RowTile{first, step, lesser(kRows, product.rows - tile * kRows), step * product.row_bytes,
-                  product.weights + first * product.row_bytes,
-                  (tile < strand ? 1 : kRows) * product.row_bytes});
+    const RowTile in_strands{tile, strand, kRows, strand * product.row_bytes,
+                             product.weights + tile * product.row_bytes};
+    visit(tile < strand ? in_strands : neighbouring_rows<kRows>(product, tile * kRows));
   }
 }
 

@@ -4,17 +4,20 @@
 // a block's sum is the same exact integer as in QuantizedProduct, and so are the bits that follow.
 #pragma once
 
-#include "kernels/quantized_product.h"
+#include "kernels/products/quantized_product.h"
 #include "kernels/simd/amx.h"
 
 namespace edge0::kernels {
 namespace {
 
 template <class F>
-class AmxProduct : QuantizedProduct<F> {
-  using Base = QuantizedProduct<F>;
-  using Input = typename Base::Input;
-  using StoredFactors = typename Base::StoredFactors;
+class AmxProduct {
+  using Math = BlockMath<F>;
+  using Input = typename Math::Input;
+  using StoredFactors = typename Math::StoredFactors;
+  using Rows = typename F::Rows;
+  using Tile = WeightTile<F>;
+  static constexpr ProductKernel kPlain = QuantizedProduct<F>::kKernel;
 
   // Fewer inputs do not repay splitting the weights.
   static constexpr int kLeastInputs = 7;
@@ -38,37 +41,17 @@ class AmxProduct : QuantizedProduct<F> {
     } factors[kMostInputs];
     // Kept here, as threads that add to neighbouring outputs take each other's cache lines.
     F32 totals[kPanelTiles][kMostInputs];
-    std::byte short_tile[kLanes * F::kBytes];
+    typename Tile::Scratch for_tile;
   };
 
   // Going block by block hides the order of short rows from the processor. So the next panel is
-  // asked for as it lies in memory, in four streams, at the pace at which this one is read.
-  class NextPanel {
-   public:
-    explicit NextPanel(const Product& panel)
-        : wanted_(panel.row_bytes <= kShortRowBytes && panel.end_part * kLanes < panel.rows),
-          weights_(panel.weights),
-          offset_(panel.end_part * kLanes * panel.row_bytes),
-          stream_bytes_((panel.end_part - panel.first_part) * kLanes * panel.row_bytes / kStreams) {
-    }
-
-    EDGE0_INLINE void prefetch_with_group(int g) const {
-      constexpr size_t kGroupBytes = kTileBytes / F::kGroups;
-      for (int stream = 0; wanted_ && stream < kStreams; ++stream) {
-        prefetch<kGroupBytes, kSecondLevel>(weights_,
-                                            offset_ + stream * stream_bytes_ + g * kGroupBytes);
-      }
-    }
-    void pass_tile() { offset_ += kTileBytes; }
-
-   private:
-    static constexpr int kStreams = 4;
-    static constexpr size_t kShortRowBytes = 2048;
-    static constexpr size_t kTileBytes = kLanes * F::kBytes / kStreams;  // of each stream
-
-    bool wanted_;
-    const std::byte* weights_;
-    size_t offset_, stream_bytes_;
+  // asked for as it lies in memory, at the pace at which this one is read.
+  static constexpr size_t kShortRowBytes = 2048;
+  struct NextPanel {
+    static constexpr size_t kTileBytes = kLanes * F::kBytes / kPlanes;  // of each stream
+    Coming streams;
+    bool wanted;
+    size_t asked = 0;
   };
 
   static void gather_inputs(const Product& product, int b, Workspace& work) {
@@ -88,7 +71,7 @@ class AmxProduct : QuantizedProduct<F> {
   static EDGE0_INLINE void split_word(I32 word, I32 scale, I32& low, I32& high) {
     constexpr __mmask64 kOddBytes = 0xaaaaaaaaaaaaaaaa;
     const I32 quants = F::kSigned ? I32(U32(word) ^ 0x80808080) : word;
-    const I16 offset = I16(pick_bytes(scale, 0x01000100)) * short{Base::kOffset};
+    const I16 offset = I16(pick_bytes(scale, 0x01000100)) * short{Math::kOffset};
     const auto scaled = [&](uint32_t scale_places) {
       const __m512i factors = __m512i(pick_bytes(scale, scale_places));
       return __m512i(I16(_mm512_maddubs_epi16(__m512i(quants), factors)) - offset);
@@ -102,16 +85,19 @@ class AmxProduct : QuantizedProduct<F> {
   __attribute__((noinline, flatten)) static void split_weights(Rows rows, NextPanel next,
                                                                StoredFactors& stored,
                                                                Workspace& work) {
-    const typename Base::Factors head{F::head(rows)};
-    Base::store_block_factors(head, stored);
+    const typename Math::Factors head{F::head(rows)};
+    stored.set_all_but_scales(head);
+    const Coming planes{rows.words, rows.plane_bytes};
     F::groups(rows, [&](int g, const auto& words) {
-      Base::template prefetch_rows<kSecondLevel>(rows, F::kBytes + kCacheLine - 1, g);
-      next.prefetch_with_group(g);
+      planes.ask<Rows::kPlaneStep, kSecondLevel, F::kGroups>(Rows::kPlaneStep, g);
+      if (next.wanted) {
+        next.streams.template ask<NextPanel::kTileBytes, kSecondLevel, F::kGroups>(next.asked, g);
+      }
       const I32 scale = head.scale(g);
       EDGE0_UNROLL
-      for (int i = 0; i < Base::kWords; ++i) {
-        const int step = (g * Base::kWords + i) / kTileRows,
-                  row = (g * Base::kWords + i) % kTileRows;
+      for (int i = 0; i < Math::kWords; ++i) {
+        const int step = (g * Math::kWords + i) / kTileRows,
+                  row = (g * Math::kWords + i) % kTileRows;
         split_word(words[i], scale, work.low[step][row], work.high[step][row]);
       }
     });
@@ -149,7 +135,7 @@ class AmxProduct : QuantizedProduct<F> {
       for (unsigned t = first; t < static_cast<unsigned>(end); ++t) {
         const unsigned half = t / kTileRows % 2, row = t % kTileRows;
         const I32 sums = work.low_sums[half][row] + I32(U32(work.high_sums[half][row]) << 8);
-        totals[t] = Base::add_to_total(totals[t], sums, head, work.factors[t]);
+        totals[t] = Math::add_to_total(totals[t], sums, head, work.factors[t]);
       }
     };
     // The vector units finish one batch while the tile unit multiplies the next.
@@ -167,42 +153,38 @@ class AmxProduct : QuantizedProduct<F> {
     finish(finished, count);
   }
 
-  static Rows rows_of(const RowTile& tile, int b, Workspace& work) {
-    const Rows rows{tile.weights + b * F::kBytes, tile.stride};
-    if (tile.count == kLanes) return rows;
-    for (int row = 0; row < kLanes; ++row) {
-      const std::byte* block = rows.block + lesser(row, tile.count - 1) * rows.stride;
-      std::memcpy(work.short_tile + row * F::kBytes, block, F::kBytes);
-    }
-    return {work.short_tile, F::kBytes};
-  }
-
   static void multiply_panel(const Product& panel, Workspace& work) {
     const auto totals_of = [&](const RowTile& tile) {
       return work.totals[tile.first / kLanes - panel.first_part];
     };
-    NextPanel next(panel);
-    for (int tile = 0; tile < panel.end_part - panel.first_part; ++tile) {
+    const auto weights_of = [&](const RowTile& tile) {
+      return Tile(panel, tile, /*ahead=*/F::kBytes + kCacheLine - 1, work.for_tile);
+    };
+    const int tiles = panel.end_part - panel.first_part;
+    NextPanel next{
+        weights_of(neighbouring_rows<kLanes>(panel, panel.first_part * kLanes)).next(tiles),
+        panel.row_bytes <= kShortRowBytes && panel.end_part * kLanes < panel.rows};
+    for (int tile = 0; tile < tiles; ++tile) {
       std::memset(work.totals[tile], 0, panel.count * sizeof(F32));
     }
     for (int b = 0; b < panel.columns / F::kBlock; ++b) {
       gather_inputs(panel, b, work);
       for_each_row_tile<kLanes>(panel, /*spread=*/false, [&](const RowTile& tile) {
         StoredFactors head;
-        split_weights(rows_of(tile, b, work), next, head, work);
-        next.pass_tile();
+        split_weights(weights_of(tile).block(b), next, head, work);
+        next.asked += NextPanel::kTileBytes;
         add_block(panel.count, head, work, totals_of(tile));
       });
     }
     for (int t = 0; t < panel.count; ++t) {
       for_each_row_tile<kLanes>(panel, /*spread=*/false, [&](const RowTile& tile) {
-        Stretch{tile.first, tile.count}.write(panel.outputs[t], totals_of(tile)[t]);
+        tile.write(panel.outputs[t], totals_of(tile)[t]);
       });
     }
   }
 
   static void multiply(const Product& product) {
-    if (product.count < kLeastInputs) return Base::kKernel.multiply(product);
+    if (product.count < kLeastInputs) return kPlain.multiply(product);
     const TileRegisters zeroed_registers;
     const int end = lesser(product.end_part, (product.rows + kLanes - 1) / kLanes);
     for (Product panel = product; panel.first_part < end; panel.first_part += kPanelTiles) {
@@ -212,12 +194,13 @@ class AmxProduct : QuantizedProduct<F> {
   }
 
   static size_t scratch_bytes(int columns) {
-    return greater(sizeof(Workspace), Base::kKernel.scratch_bytes(columns));
+    return greater(sizeof(Workspace), kPlain.scratch_bytes(columns));
   }
 
  public:
-  static constexpr ProductKernel kKernel{Input::row_bytes, Input::encode, scratch_bytes, multiply,
-                                         kLanes,           kBatch,        kPanelTiles};
+  static constexpr ProductKernel kKernel{Input::row_bytes, Input::encode,    scratch_bytes,
+                                         multiply,         kLanes,           kBatch,
+                                         kPanelTiles,      Rows::interleave, Rows::restore_row};
 };
 
 template <class F>

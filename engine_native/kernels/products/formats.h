@@ -4,17 +4,10 @@
 // A format gives these factors in `head`, and calls visit(group, words) for each group in `groups`.
 #pragma once
 
-#include "kernels/vector_math.h"
+#include "kernels/products/interleaved.h"
 
 namespace edge0::kernels {
 namespace {
-
-// The same block of kLanes rows.
-struct Rows {
-  const std::byte* block;
-  size_t stride;
-  EDGE0_INLINE Words at(int offset) const { return load_transposed(block + offset, stride); }
-};
 
 // Scales and mins are bytes, four groups to a word.
 struct Head {
@@ -60,8 +53,9 @@ EDGE0_INLINE Words nibbles(const Words& packed, int half) {
 }
 
 // A group is as many columns as can add up in 16 bits, or share a scale.
-template <int Bytes, int Block, int Group, int Offset = 0, int MinGroup = 0>
+template <int Bytes, int Block, int Group, int Offset = 0, int MinGroup = 0, int Lead = Bytes % 4>
 struct Format {
+  using Rows = InterleavedRows<Bytes, Lead>;
   static constexpr int kBytes = Bytes, kBlock = Block, kGroup = Group, kOffset = Offset;
   static constexpr int kMinGroup = MinGroup;  // 0: no mins
   static constexpr int kGroups = Block / Group;
@@ -70,15 +64,11 @@ struct Format {
   static constexpr int kScaleGroup = Group;
   static constexpr bool kSigned = false;
   static constexpr bool kSignedScales = kScaled && MinGroup == 0;
-  // Up to this many inputs take the weights straight from the file's layout, in one pass. For more,
-  // the weights are unpacked once into the cache.
-  static constexpr int kPackedInputs = kGroups > 8 ? 3 : 4;
-  static constexpr bool kSumsByRow = false;  // it has `sums_by_row`, for that pass
 
   // For the blocks of 32, which begin with d and, if they have one, the minimum to add.
   static EDGE0_INLINE Head head(Rows rows) {
-    const I32 first = rows.at(0)[0];
-    return {low_halves(first), -high_halves(first), {}, {{splat(1)}}};
+    if constexpr (MinGroup == 0) return {rows.half(0), F32{}, {}, {}};
+    return {low_halves(rows.word(0)), -high_halves(rows.word(0)), {}, {{splat(1)}}};
   }
 };
 
@@ -93,7 +83,7 @@ struct Q8_0 : Format<34, 32, 32> {
 template <class Base>
 struct FourBits : Base {
   template <class Visit>
-  static EDGE0_INLINE void groups(Rows rows, Visit visit) {
+  static EDGE0_INLINE void groups(typename Base::Rows rows, Visit visit) {
     const Words packed = rows.at(Base::kBytes - 16);
     visit(0, EightWords{nibbles(packed, 0), nibbles(packed, 1)});
   }
@@ -102,9 +92,10 @@ using Q4_0 = FourBits<Format<18, 32, 32, 8>>;
 using Q4_1 = FourBits<Format<20, 32, 32, 0, 32>>;
 
 // Sixteen columns of a block whose last 20 bytes are a bit, then a nibble, for each column.
+template <class Rows>
 EDGE0_INLINE Words five_bits(Rows rows, int block_bytes, int half) {
   const Words low = nibbles(rows.at(block_bytes - 16), half);
-  const I32 fifth = rows.at(block_bytes - 20)[0];
+  const I32 fifth = rows.word(block_bytes - 20);
   return four(
       [&](int i) { return low[i] | (I32(bits_as_masks(fifth, 4 * half + i)) & 0x10101010); });
 }
@@ -124,11 +115,17 @@ struct Q5_1 : Format<24, 32, 16, 0, 32> {
   }
 };
 
+// For `shuffle` to pick from.
+EDGE0_INLINE I32 in_each_sixteen(const int8_t (&table)[16]) {
+  I32 repeated{};
+  EDGE0_UNROLL
+  for (int i = 0; i < kLanes; ++i) repeated[i] = load<int32_t>(table + i % 4 * 4);
+  return repeated;
+}
+
 // Sixteen bytes, whose nibbles are indexes into sixteen levels.
 EDGE0_INLINE EightWords look_up(const int8_t (&table)[16], const Words& packed) {
-  I32 levels{};
-  EDGE0_UNROLL
-  for (int i = 0; i < kLanes; ++i) levels[i] = load<int32_t>(table + i % 4 * 4);
+  const I32 levels = in_each_sixteen(table);
   const auto half = [&](int h) {
     return four([&](int i) { return shuffle(levels, bits(packed[i], 4 * h, 4)); });
   };
@@ -139,7 +136,7 @@ EDGE0_INLINE EightWords look_up(const int8_t (&table)[16], const Words& packed) 
 struct MXFP4 : Format<17, 32, 32, 12> {
   static constexpr int8_t kLevels[16] = {12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0};
   static EDGE0_INLINE Head head(Rows rows) {
-    const I32 exponent = rows.at(0)[0] & 0xff;
+    const I32 exponent = rows.byte(0);
     const I32 denormal = (exponent + 1) << 21, normal = I32(U32(exponent - 1) << 23);
     return {F32(exponent < 2 ? denormal : normal), F32{}, {}, {}};
   }
@@ -180,7 +177,7 @@ struct IQ4_XS : Format<136, 256, 32> {
 };
 
 // Q2_K and Q3_K keep the low two bits of 128 columns in each 32 bytes.
-template <class Visit>
+template <class Rows, class Visit>
 EDGE0_INLINE void for_each_two_bit_group(Rows rows, int offset, Visit visit) {
   EDGE0_UNROLL
   for (int quarter = 0; quarter < 4; ++quarter) {
@@ -195,7 +192,7 @@ EDGE0_INLINE void for_each_two_bit_group(Rows rows, int offset, Visit visit) {
 
 struct Q2_K : Format<84, 256, 16, 0, 16> {
   static EDGE0_INLINE Head head(Rows rows) {
-    const I32 last = rows.at(68)[3];
+    const I32 last = rows.word(80);
     const Words packed = rows.at(0);
     return {low_halves(last), high_halves(last), nibbles(packed, 0), nibbles(packed, 1)};
   }
@@ -205,13 +202,13 @@ struct Q2_K : Format<84, 256, 16, 0, 16> {
   }
 };
 
-struct Q3_K : Format<110, 256, 16, 4> {
+struct Q3_K : Format<110, 256, 16, 4, 0, /*Lead=*/0> {
   static EDGE0_INLINE Head head(Rows rows) {
     const Words words = rows.at(92);
     const Words scales = four([&](int i) {
       return centred(bits(words[1 + i % 2], i / 2 * 4, 4) | bits_at(words[3], 2 * i, 2, 4));
     });
-    return {high_halves(rows.at(94)[3]), F32{}, scales, {}};
+    return {rows.half(108), F32{}, scales, {}};
   }
   template <class Visit>
   static EDGE0_INLINE void groups(Rows rows, Visit visit) {
@@ -226,7 +223,7 @@ struct Q3_K : Format<110, 256, 16, 4> {
 template <int Bytes, int Group>
 struct SixBitFactors : Format<Bytes, 256, Group, 0, 32> {
   static constexpr int kScaleGroup = 32;
-  static EDGE0_INLINE Head head(Rows rows) {
+  static EDGE0_INLINE Head head(typename SixBitFactors::Rows rows) {
     const Words w = rows.at(0);
     return {low_halves(w[0]),
             high_halves(w[0]),
@@ -262,10 +259,8 @@ struct Q5_K : SixBitFactors<176, 16> {
   }
 };
 
-struct Q6_K : Format<210, 256, 16, 32> {
-  static EDGE0_INLINE Head head(Rows rows) {
-    return {high_halves(rows.at(194)[3]), F32{}, rows.at(192), {}};
-  }
+struct Q6_K : Format<210, 256, 16, 32, 0, /*Lead=*/0> {
+  static EDGE0_INLINE Head head(Rows rows) { return {rows.half(208), F32{}, rows.at(192), {}}; }
   template <class Visit>
   static EDGE0_INLINE void groups(Rows rows, Visit visit) {
     EDGE0_UNROLL

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernels/kernels.h"
-#include "kernels/row_tiles.h"
+#include "kernels/products/row_tiles.h"
 #include "kernels/rowwise.h"
 #include "kernels/strips.h"
 
