@@ -120,6 +120,7 @@ SPEED = (
     Row("prefill-q4", "granite Q4_K_M, 512 tokens", _Q4, partial(prefill, tokens=512)),
     Row("prefill-q8", "granite Q8_0, 512 tokens", _Q8, partial(prefill, tokens=512)),
     Row("prefill-3b", "SmolLM3-3B Q4_K_M, 256 tokens", _3B, partial(prefill, tokens=256), 2),
+    Row("prefill-135m", "SmolLM2-135M Q8_0, 512 tokens", _135M, partial(prefill, tokens=512)),
     Row("eight", "granite Q4_K_M, eight turns at once", _EIGHT, workloads.at_once, 2),
 )
 JOBS = (

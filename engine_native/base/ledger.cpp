@@ -47,6 +47,20 @@ void Ledger::release(Purpose purpose, const Device& device, size_t size) {
 
 size_t Ledger::unused_bytes() const { return totals_.limit_bytes - current_bytes(); }
 
+// Or a model that ran first would keep all spare memory from those that run now.
+void Ledger::even_out(const Loan& taker, size_t wanted) {
+  for (const Loan* giver : loans_) {
+    std::unique_lock lock(mutex_);
+    const size_t unused = totals_.limit_bytes - totals_.current_bytes;
+    const size_t share = (unused + totals_.lent_bytes) / loans_.size();
+    const size_t due = std::min(share, taker.size_ + wanted), sure = taker.size_ + unused;
+    if (due <= sure || giver->size_ <= share) continue;
+    const size_t size = std::min(due - sure, giver->size_ - share);
+    lock.unlock();
+    giver->recall_(size);
+  }
+}
+
 void Ledger::add(Purpose purpose, const Device& device, size_t size) {
   DeviceUsage& usage = usage_of(device);
   totals_.by_purpose.of(purpose) += size;
@@ -112,6 +126,7 @@ Loan::~Loan() {
 void Loan::extend(size_t most) {
   const std::unique_lock growing(ledger_->growth_mutex_, std::try_to_lock);
   if (!growing) return;
+  ledger_->even_out(*this, most);
   const size_t size = std::min(most, ledger_->unused_bytes());
   const std::lock_guard lock(ledger_->mutex_);
   ledger_->add(purpose_, cpu_device(), size);

@@ -68,6 +68,7 @@ class Ledger {
   void admit(Purpose purpose, const Device& device, size_t size);
   void release(Purpose purpose, const Device& device, size_t size);
   size_t unused_bytes() const;
+  void even_out(const Loan& taker, size_t wanted);
   // These three are called under `mutex_`.
   void add(Purpose purpose, const Device& device, size_t size);
   void subtract(Purpose purpose, const Device& device, size_t size);
@@ -118,7 +119,8 @@ class Loan {
 
   // One thread at a time calls these three.
   size_t size() const { return size_; }
-  // By as much as is unused, up to `most`. It never waits, and so may get nothing.
+  // By up to `most`: what is unused, and then from other loans, until it has an even share. It
+  // never waits for the ledger, and so may get nothing.
   void extend(size_t most);
   void repay(size_t size);
 
@@ -128,7 +130,7 @@ class Loan {
   std::shared_ptr<Ledger> ledger_;
   Purpose purpose_;
   Recall recall_;
-  size_t size_ = 0;
+  size_t size_ = 0;  // changed under the ledger's `mutex_`
 };
 
 }  // namespace edge0

@@ -96,6 +96,13 @@ def test_threads_follow_the_affinity_and_are_never_zero(host, monkeypatch):
     assert default_threads(host(V2 | {"sys/fs/cgroup/pod/cpu.max": "50000 100000"}))[0] == 1
 
 
+@pytest.mark.parametrize(("capacity", "threads"), [(405, 16), (640, 64)])
+def test_threads_leave_out_cores_of_under_half_the_speed(host, capacity, threads):
+    name = "sys/devices/system/cpu/cpu{}/cpu_capacity"
+    files = {name.format(cpu): 1024 if cpu % 64 < 16 else capacity for cpu in range(128)}
+    assert default_threads(host(files))[0] == threads
+
+
 def test_given_options_win_and_are_checked(host):
     settings = resolve_runtime(RuntimeOptions(threads=3, memory_budget_bytes=5), host({}))
     assert (settings.threads, settings.prefill_threads, settings.memory_budget_bytes) == (3, 3, 5)

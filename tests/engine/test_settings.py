@@ -1,3 +1,4 @@
+import json
 import math
 
 import pytest
@@ -6,8 +7,10 @@ import edge0
 from edge0 import ConfigurationSource as Source
 from edge0 import GenerationOverrides as Overrides
 from edge0 import LoadOverrides
+from edge0.assets.conversion import convert
 from edge0.engine.settings.generation import resolve_generation
 from tests.engine.helpers import HELLO, fixed, trace
+from tests.support import tiny_models
 
 NONE = Overrides()
 
@@ -115,6 +118,14 @@ def test_an_unset_seed_is_drawn_and_repeats_the_turn(llama):
 def test_each_sampling_setting_reaches_the_sampler(llama, setting):
     plain = trace(llama, HELLO, fixed(40, temperature=2))[1]
     assert trace(llama, HELLO, fixed(40, **{"temperature": 2} | setting))[1] != plain
+
+
+def test_suppressed_tokens_are_drawn_only_if_a_bias_names_them(open_runtime, tmp_path):
+    source = tiny_models.checkpoint("llama", tmp_path / "checkpoint")
+    (source / "generation_config.json").write_text(json.dumps({"suppress_tokens": [*range(200)]}))
+    model = open_runtime().load_model(convert(source, "F32", tmp_path))
+    assert min(token for token, _ in trace(model, HELLO, fixed(40, temperature=2))[1]) >= 200
+    assert [token for token, _ in trace(model, HELLO, fixed(2, logit_bias={7: 99}))[1]] == [7, 7]
 
 
 def test_load_settings_report_their_sources_also_through_a_resolved_configuration(

@@ -14,6 +14,9 @@ from tests.support.tiny_models import FAMILIES, MIXTURES
 TOKENS = np.random.default_rng(0).integers(0, 256, 200).tolist()
 ALL = 1 << 40
 MIB = 1 << 20
+LAYER_MATRICES = tuple(
+    f".{name}.weight" for name in ("attn_output", "ffn_gate", "ffn_up", "ffn_down")
+)
 GROWING = {"expert_slots": 1, "slots_grow": True, "step_outputs": 2, "step_segments": 1}
 
 
@@ -65,6 +68,14 @@ def test_a_step_reads_what_was_planned_and_no_more(tiny_model):
 def test_a_table_leaves_memory_unless_the_output_needs_it(tiny_model, tied, stays):
     path = tiny_model("llama", tie_word_embeddings=tied)
     assert (planned(path, table_in_file=True) == planned(path)) == stays
+
+
+def test_layers_that_run_only_for_the_outputs_stream_too(tiny_model):
+    """Gemma 4's last layers, which borrow the keys and values of earlier ones."""
+    path = tiny_model("gemma4_small")
+    options = native.ModelOptions(context=8, step_rows=8, streamed_bytes=ALL)
+    matrices = [t for t in native.Gguf(path).tensors() if t.name.endswith(LAYER_MATRICES)]
+    assert native.plan_streaming(graph_of(path), options) >= sum(t.size for t in matrices)
 
 
 def test_abandoned_steps_leave_the_stream_whole(tiny_model):
@@ -138,6 +149,20 @@ def test_slots_borrow_what_is_spare_and_give_it_back_to_the_system(moe):
         assert ledger.snapshot().by_purpose["experts"] == planned(moe, **GROWING)["experts"]
         taken.release()
     assert (ledger.current_bytes, ledger.snapshot().peak_bytes) == (0, sure + spare)
+
+
+def test_two_models_share_what_is_spare(moe):
+    spare = planned(moe)["experts"] // 2
+    ledger = native.Ledger(2 * sum(planned(moe, **GROWING).values()) + spare)
+    with loaded(moe, ledger, **GROWING) as first, loaded(moe, ledger, **GROWING) as second:
+        hits = []
+        for model, state in (first, second, first, second):
+            state.rewind(0)
+            before = model.expert_activity()["hits"]
+            last_logits(model, state, [1] * 100)
+            hits.append(model.expert_activity()["hits"] - before)
+    assert hits[3] == pytest.approx(hits[2], rel=0.1)
+    assert hits[2] < hits[0]
 
 
 def test_a_loan_is_recalled_in_the_middle_of_steps(moe):

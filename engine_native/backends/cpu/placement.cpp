@@ -40,11 +40,16 @@ void sort_by_preference(std::vector<Streamed>& candidates) {
   });
 }
 
-// The output's matrix is left out: it is so large that its buffer would take all that it frees.
+// The last matrix is left out: the output's is so large that its buffer would take all that it
+// frees.
 std::vector<Streamed> choose_streamed(const Graph& graph, const UseCounts& uses, size_t bytes) {
   std::vector<Streamed> candidates;
-  for (const Operation& operation : graph.operations()) {
-    if (operation.inputs.empty() || operation.inputs[0].outputs_only) continue;
+  const auto& operations = graph.operations();
+  const auto last = std::find_if(operations.rbegin(), operations.rend(), [](const Operation& each) {
+    return !large_weights(each).empty();
+  });
+  for (const Operation& operation : operations) {
+    if (operation.inputs.empty() || (last != operations.rend() && &operation == &*last)) continue;
     const std::vector<TensorRef> matrices = large_weights(operation);
     const auto stays = [&](const TensorRef& matrix) {
       return uses.at(matrix) > 1 || matrix->in_strips;  // strips are not as the file has them

@@ -115,7 +115,7 @@ def physical_memory(root: Path = ROOT) -> ProcessMemory:
 
 
 def default_threads(root: Path) -> tuple[int, str]:
-    """One for each physical core that the process may use in full, and the source of that."""
+    """One for each physical core that is worth using in full, and the source of that."""
     limits = [_physical_cores(root)]
     if quota := cgroups.cpu_quota(root):
         limits.append((max(int(quota[0]), 1), quota[1]))
@@ -125,10 +125,16 @@ def default_threads(root: Path) -> tuple[int, str]:
 def _physical_cores(root: Path) -> tuple[int, str]:
     if not hasattr(os, "sched_getaffinity"):  # as on macOS
         return psutil.cpu_count(logical=False) or 1, "physical cores"
-    topology = "sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
-    allowed = os.sched_getaffinity(os.getpid())
-    cores = {read(root / topology.format(cpu)) or cpu for cpu in allowed}
-    return len(cores), "physical cores in the CPU affinity"
+    folders = [
+        root / f"sys/devices/system/cpu/cpu{cpu}" for cpu in os.sched_getaffinity(os.getpid())
+    ]
+    # The others would wait for a core of under half their speed for longer than it helps them.
+    capacities = {folder: int(read(folder / "cpu_capacity") or 0) for folder in folders}
+    fastest = max(capacities.values())
+    fast = [folder for folder in folders if 2 * capacities[folder] >= fastest]
+    cores = {read(folder / "topology/thread_siblings_list") or folder for folder in fast}
+    kind = "physical" if fast == folders else "fast"
+    return len(cores), f"{kind} cores in the CPU affinity"
 
 
 def _sizes(path: Path) -> dict[str, int]:

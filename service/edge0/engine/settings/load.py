@@ -19,7 +19,17 @@ from edge0.errors import InvalidArgumentError
 MAX_PREFILL_CHUNK = 8192
 
 ExpertRead = Literal["auto", "cached", "direct"]
-Kernels = Literal["auto", "ggml", "amx", "avx512_vnni", "avx_vnni", "avx2", "neon_i8mm", "neon_dotprod", "portable"]
+Kernels = Literal[
+    "auto",
+    "ggml",
+    "amx",
+    "avx512_vnni",
+    "avx_vnni",
+    "avx2",
+    "neon_i8mm",
+    "neon_dotprod",
+    "portable",
+]
 
 _OPTIONS = Rule(
     "a map from text to text",

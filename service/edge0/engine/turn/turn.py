@@ -194,7 +194,8 @@ class Turn:
 
     def _create_sampler(self, prompt: list[int]) -> native.Sampler:
         settings = self._settings
-        bias = dict(settings.logit_bias)
+        bias = dict.fromkeys(self.model.tokenizer.suppressed_tokens, -math.inf)
+        bias |= settings.logit_bias
         if settings.ignore_end_of_generation and not self._reply.constrained:
             bias |= dict.fromkeys(self.model.tokenizer.end_tokens, -math.inf)
         return native.Sampler(
