@@ -12,6 +12,7 @@ from benchmarks.large_requests import flood
 from benchmarks.machine import confinement, peak_memory
 from benchmarks.models import GRANITE
 from edge0.engine.settings.runtime import PROCESS_MARGIN
+from edge0.server.options import HTTP_MARGIN
 from tests.http import large_bodies
 from tests.server.calls import connect
 from tests.support.serving import WITH_HTTP, ServerProcess, wait_until
@@ -64,5 +65,5 @@ def test_512_mebibytes_hold(real_model):
         413,
     }
     assert not outcomes.keys() & FAULTS
-    assert peak <= budget + PROCESS_MARGIN
+    assert peak <= 512 * MIB == budget + PROCESS_MARGIN + HTTP_MARGIN
     assert beside_ledger[-1] <= beside_ledger[0] + 20

@@ -9,6 +9,7 @@ from edge0.engine.settings.declare import integer, number
 from edge0.errors import InvalidArgumentError
 
 MAX_REQUEST_BYTES = 4 << 20
+HTTP_MARGIN = 32 << 20  # its libraries, and bodies of JSON, which parse larger than messages
 _BUFFERS = 12  # requests of the largest size that are read, copied and held at most
 
 
@@ -40,6 +41,8 @@ class ServerOptions:
             raise InvalidArgumentError("give only one of --lock-models and --load-on-demand")
 
     def runtime_options(self) -> RuntimeOptions:
-        """The usual margin covers requests of the usual size."""
+        """The usual margin covers gRPC requests of the usual size."""
         more = _BUFFERS * max(self.max_request_bytes - MAX_REQUEST_BYTES, 0)
-        return replace(self.runtime, extra_margin_bytes=more)
+        return replace(
+            self.runtime, extra_margin_bytes=more + (HTTP_MARGIN if self.http_listen else 0)
+        )

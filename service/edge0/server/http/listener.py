@@ -40,7 +40,6 @@ class Listener(HTTPServerConnectionDelegate):
         logging.getLogger("tornado.general").disabled = True  # it quotes what callers send
         self._options = options
         self._serve = serve
-        self._threads = ThreadPoolExecutor(MAX_CONNECTIONS, "edge0-http")  # started on demand
         # Each connection's request, if it has one. The one that has waited longest is first.
         self._connections: dict[Any, Future[None] | None] = {}
         self._server = HTTPServer(
@@ -66,7 +65,6 @@ class Listener(HTTPServerConnectionDelegate):
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
-        self._threads.shutdown(wait=False)
 
     def start_request(self, server_conn: Any, request_conn: Any) -> Exchange:
         self._connections.pop(server_conn, None)
@@ -79,7 +77,10 @@ class Listener(HTTPServerConnectionDelegate):
         self._connections.pop(server_conn, None)
 
     def _dispatch(self, connection: Any, exchange: Exchange) -> None:
-        self._connections[connection] = self._threads.submit(self._serve, exchange)
+        """A thread that stayed would keep its cache of freed blocks, which pin the heap's pages."""
+        thread = ThreadPoolExecutor(1, "edge0-http")
+        self._connections[connection] = thread.submit(self._serve, exchange)
+        thread.shutdown(wait=False)
 
     def _close_longest_idle(self) -> None:
         """So connections that send nothing shut no one out. The newest has no request yet."""
