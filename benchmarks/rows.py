@@ -214,6 +214,13 @@ THREADS = tuple(
         Setup(Synthetic("granite-1b"), threads=count, context=1024), workloads.both_phases)
     for count in (1, 2, 4, 6, 8, 12, 16, 24, 32, 48, 64) if count <= (os.cpu_count() or 1)
 )
+SHAPES = tuple(
+    Row(f"shape-{name}", f"{shape} (synthetic)", Setup(Synthetic(shape), context=1024),
+        workloads.both_phases)
+    for name, shape in (
+        ("3b", "dense-3b"), ("3b-q4_0", "dense-3b-q4_0"), ("35b", "qwen3.5-35b-a3b")
+    )
+)
 ACCURACY = tuple(
     Row(f"accuracy-{name}", title, setup, accuracy.logprob_error, 1)
     for name, title, setup in (
@@ -236,6 +243,7 @@ TABLES = {
     "drafts": DRAFTS,
     "search": SEARCH,
     "threads": THREADS,
+    "shapes": SHAPES,
     "accuracy": ACCURACY,
 }
 

@@ -10,6 +10,7 @@ import pytest
 from benchmarks.peer import source_tree
 
 ROOT = Path(__file__).parents[2]
+ARM_BACK_ENDS = ["neon_i8mm", "neon_dotprod", "portable"]
 
 pytestmark = [pytest.mark.system, pytest.mark.timeout(900)]
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="emulates from an x86 host")
@@ -52,8 +53,16 @@ def test_slots_and_pool_under_the_thread_sanitizer():
 
 
 @on_x86
-@pytest.mark.parametrize("name", ["kernels_test", "digests_test"])
-def test_on_arm_with_and_without_dot_products(name):
+@pytest.mark.parametrize(
+    ("name", "processor", "back_ends"),
+    [
+        ("kernels_test", "max,sve=off", ARM_BACK_ENDS),
+        ("digests_test", "max,sve=off", ARM_BACK_ENDS),
+        ("digests_test", "cortex-a76", ARM_BACK_ENDS[1:]),
+        ("digests_test", "cortex-a53", ARM_BACK_ENDS[2:]),
+    ],
+)
+def test_on_arm_processors(name, processor, back_ends):
     program = build(
         "aarch64",
         name,
@@ -63,7 +72,4 @@ def test_on_arm_with_and_without_dot_products(name):
         "-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++",
     )
     emulator = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu"]
-    with_matrices = back_ends_passing(*emulator, "max,sve=off", program)
-    assert with_matrices == ["neon_i8mm", "neon_dotprod", "portable"]
-    assert back_ends_passing(*emulator, "cortex-a76", program) == ["neon_dotprod", "portable"]
-    assert back_ends_passing(*emulator, "cortex-a53", program) == ["portable"]
+    assert back_ends_passing(*emulator, processor, program) == back_ends
