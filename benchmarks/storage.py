@@ -50,5 +50,8 @@ STORAGE = (
         _SHORT_TURN, 1, alone=True, fresh=True),
     Row("35b-held", "The same from 1 GB/s", replace(_35B, storage=BOARD_NVME_RATE), _SHORT_TURN, 1,
         alone=True, fresh=True),
+    Row("35b-full", "The same, not held, with its context filled", _35B,
+        partial(held_turn, prompt=8160, tokens=24, **SAMPLED), 1, alone=True, fresh=True,
+        depth=8160),
 )
 # fmt: on

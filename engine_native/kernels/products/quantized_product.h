@@ -113,15 +113,9 @@ class BlockProduct {
   static size_t scratch_bytes(int columns) { return columns / F::kBlock * sizeof(Unpacked); }
 
  public:
-  static constexpr ProductKernel kKernel{Input::row_bytes,
-                                         Input::encode,
-                                         scratch_bytes,
-                                         multiply,
-                                         kLanes,
-                                         Unpacked::kInputs,
-                                         /*batch_parts=*/greater(1, kTiles* kLanes / kPartRows),
-                                         Rows::interleave,
-                                         Rows::restore_row};
+  static constexpr ProductKernel kKernel{Input::row_bytes,  Input::encode,    scratch_bytes,
+                                         multiply,          kLanes,           Unpacked::kInputs,
+                                         /*batch_parts=*/4, Rows::interleave, Rows::restore_row};
 };
 
 template <class F>
