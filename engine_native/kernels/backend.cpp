@@ -8,6 +8,10 @@
 #include "kernels/recurrent.h"
 #include "kernels/rowwise.h"
 
+#if EDGE0_LANES == 16
+#include "kernels/products/wide_float_product.h"
+#endif
+
 #ifdef EDGE0_AMX
 #include "kernels/products/amx_product.h"
 #endif
@@ -21,21 +25,15 @@
 
 namespace edge0::kernels {
 
-extern const Backend avx2;
-
 namespace {
 
-const ProductKernel* float_product(ggml_type type) {
-#if EDGE0_LANES > 8 || defined(__AVXVNNI__)
-  // Their sums have no more lanes than AVX2, which has no other type that this one lacks.
-  return avx2.product(type);
+#if EDGE0_LANES == 16
+template <class F, ggml_type kType>
+constexpr ProductKernel kFloatKernel = WideFloatProduct<F, kType>::kKernel;
 #else
-  if (type == GGML_TYPE_F32) return &FloatProduct<Floats>::kKernel;
-  if (type == GGML_TYPE_F16) return &FloatProduct<Halves>::kKernel;
-  if (type == GGML_TYPE_BF16) return &FloatProduct<BrainFloats>::kKernel;
-  return nullptr;
+template <class F, ggml_type>
+constexpr ProductKernel kFloatKernel = FloatProduct<F>::kKernel;
 #endif
-}
 
 template <template <class> class Quantized>
 const ProductKernel* product(ggml_type type) {
@@ -63,12 +61,15 @@ const ProductKernel* product(ggml_type type) {
       {GGML_TYPE_IQ3_S, Quantized<IQ3_S>::kKernel},
       {GGML_TYPE_IQ4_NL, Quantized<IQ4_NL>::kKernel},
       {GGML_TYPE_IQ4_XS, Quantized<IQ4_XS>::kKernel},
+      {GGML_TYPE_F32, kFloatKernel<Floats, GGML_TYPE_F32>},
+      {GGML_TYPE_F16, kFloatKernel<Halves, GGML_TYPE_F16>},
+      {GGML_TYPE_BF16, kFloatKernel<BrainFloats, GGML_TYPE_BF16>},
       {GGML_TYPE_I16, StripProduct::kKernel},
   };
   for (const auto& entry : kProducts) {
     if (entry.type == type) return &entry.kernel;
   }
-  return float_product(type);
+  return nullptr;
 }
 
 template <template <class> class Quantized>

@@ -32,8 +32,9 @@ bool has_f16c() {
 }
 
 bool has_avx_vnni() {
+  constexpr unsigned kAvxVnni = 1 << 4;
   unsigned eax, ebx, ecx, edx;
-  return __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax & bit_AVXVNNI);
+  return __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax & kAvxVnni);
 }
 
 // Linux lends the tile registers only to a process that has asked for them.

@@ -134,9 +134,11 @@ void for_each_case(const std::function<void(Case&)>& visit) {
         visit(shape);
       }
       if (block > 1) continue;
-      Case short_rows{*backend, type, 40, 24};
-      short_rows.quantize(normal_values(short_rows.rows * short_rows.columns));
-      visit(short_rows);
+      for (int columns : {24, 136}) {
+        Case whole_vectors{*backend, type, 40, columns};
+        whole_vectors.quantize(normal_values(whole_vectors.rows * columns));
+        visit(whole_vectors);
+      }
     }
   }
 }

@@ -9,7 +9,7 @@ namespace {
 // In assembly, so that the compiler is allowed no new instruction anywhere else. The sums are of
 // the first input with both rows, then of the second. Each has eight columns.
 EDGE0_INLINE I32 add_matrix_products(I32 sums, I32 two_inputs, I32 two_rows) {
-  asm(".arch_extension i8mm\n smmla %0.4s, %1.16b, %2.16b"
+  asm(".arch armv8.6-a\n smmla %0.4s, %1.16b, %2.16b"
       : "+w"(sums)
       : "w"(two_inputs), "w"(two_rows));
   return sums;
