@@ -27,6 +27,5 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_definitions(edge0_avx512_vnni PRIVATE EDGE0_AMX)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_kernel_backend(neon_dotprod -march=armv8.2-a+dotprod)
-  # And so does `neon_i8mm`.
-  target_compile_definitions(edge0_neon_dotprod PRIVATE EDGE0_I8MM)
+  add_kernel_backend(neon_i8mm -march=armv8.2-a+dotprod+i8mm)
 endif()

@@ -28,9 +28,11 @@ inline void store_key_value(const Spans& spans, int head_size, int position, con
   }
 }
 
-// Asks for the next span at the pace at which this one is read, in four streams, which is faster
-// than in one.
+// Asks for the next span at the pace at which this one is read.
 struct ReadAhead {
+  // Four are fastest on a Zen 3, and a tenth slower than one or two on a Zen 5.
+  static constexpr unsigned kStreams = kLanes == 16 ? 2 : 4;
+
   const uint16_t* span;  // null: nothing
   unsigned span_bytes;
   unsigned done = 0;
@@ -39,7 +41,8 @@ struct ReadAhead {
   EDGE0_INLINE void advance() {
     for (unsigned at = 0; span && at < kBytes; at += kCacheLine) {
       const unsigned line = (done + at) / kCacheLine;
-      prefetch<kCacheLine>(span, line % 4 * (span_bytes / 4) + line / 4 * kCacheLine);
+      prefetch<kCacheLine>(
+          span, line % kStreams * (span_bytes / kStreams) + line / kStreams * kCacheLine);
     }
     done += kBytes;
   }

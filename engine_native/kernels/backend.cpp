@@ -16,7 +16,7 @@
 #include "kernels/products/amx_product.h"
 #endif
 
-#ifdef EDGE0_I8MM
+#ifdef EDGE0_MATRIX_PRODUCTS
 #include "kernels/products/i8mm_block.h"
 #endif
 
@@ -81,12 +81,13 @@ constexpr Backend table(const char* name) {
 
 }  // namespace
 
+#ifdef EDGE0_MATRIX_PRODUCTS
+extern const Backend EDGE0_BACKEND = table<I8mmProduct>(EDGE0_NAME(EDGE0_BACKEND));
+#else
 extern const Backend EDGE0_BACKEND = table<QuantizedProduct>(EDGE0_NAME(EDGE0_BACKEND));
+#endif
 #ifdef EDGE0_AMX
 extern const Backend amx = table<AmxWhereItPays>("amx");
-#endif
-#ifdef EDGE0_I8MM
-extern const Backend neon_i8mm = table<I8mmProduct>("neon_i8mm");
 #endif
 
 }  // namespace edge0::kernels

@@ -15,7 +15,7 @@ namespace edge0::kernels {
 
 extern const Backend portable, avx2, avx_vnni, avx512_vnni, amx, neon_dotprod, neon_i8mm;
 extern const LimitLoops portable_limits, avx2_limits, avx_vnni_limits, avx512_vnni_limits,
-    amx_limits, neon_dotprod_limits;
+    amx_limits, neon_dotprod_limits, neon_i8mm_limits;
 
 namespace {
 
@@ -66,7 +66,7 @@ std::vector<Choice> detect() {
   }
 #elif defined(__aarch64__) && defined(__linux__)
   if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) {
-    if (getauxval(AT_HWCAP2) & HWCAP2_I8MM) found.push_back({&neon_i8mm, &neon_dotprod_limits});
+    if (getauxval(AT_HWCAP2) & HWCAP2_I8MM) found.push_back({&neon_i8mm, &neon_i8mm_limits});
     found.push_back({&neon_dotprod, &neon_dotprod_limits});
   }
 #elif defined(__aarch64__) && defined(__APPLE__)

@@ -6,15 +6,6 @@
 namespace edge0::kernels {
 namespace {
 
-// In assembly, so that the compiler is allowed no new instruction anywhere else. The sums are of
-// the first input with both rows, then of the second. Each has eight columns.
-EDGE0_INLINE I32 add_matrix_products(I32 sums, I32 two_inputs, I32 two_rows) {
-  asm(".arch armv8.6-a\n smmla %0.4s, %1.16b, %2.16b"
-      : "+w"(sums)
-      : "w"(two_inputs), "w"(two_rows));
-  return sums;
-}
-
 // One half of each vector, side by side.
 EDGE0_INLINE I32 halves(I32 a, I32 b, int half) {
   return I32(half ? vzip2q_s64(int64x2_t(a), int64x2_t(b))
