@@ -1,5 +1,6 @@
 """The installed module on an emulated processor that has no AVX2."""
 
+import os
 import platform
 import subprocess
 import sys
@@ -26,6 +27,8 @@ print(native.cpu_kernels(), *logits(sys.argv[1], [3, 1, 4, 1, 5], threads=2)[-1]
 def test_the_portable_kernels_take_over(tiny_model, family, quantize):
     path = tiny_model(family, quantize)
     command = ["qemu-x86_64", "-cpu", "Nehalem", sys.executable, "-c", SCRIPT, path]
-    name, *values = subprocess.check_output(command, text=True).split()
+    # A machine may name kernels for NumPy that the emulated one lacks.
+    environment = os.environ | {"OPENBLAS_CORETYPE": "Nehalem"}
+    name, *values = subprocess.check_output(command, text=True, env=environment).split()
     assert name == "portable"
     assert np.array_equal(np.array(values, float), logits(path, [3, 1, 4, 1, 5])[-1])
