@@ -31,14 +31,14 @@ bool has_f16c() {
   return __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
 }
 
-bool has_avx_vnni() {
+[[maybe_unused]] bool has_avx_vnni() {
   constexpr unsigned kAvxVnni = 1 << 4;
   unsigned eax, ebx, ecx, edx;
   return __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax & kAvxVnni);
 }
 
 // Linux lends the tile registers only to a process that has asked for them.
-bool obtain_amx() {
+[[maybe_unused]] bool obtain_amx() {
 #if defined(__linux__)
   constexpr unsigned kTilesAndBytes = 0b11 << 24;
   constexpr int kRequestPermission = 0x1023, kTileData = 18;
@@ -54,14 +54,18 @@ bool obtain_amx() {
 
 std::vector<Choice> detect() {
   std::vector<Choice> found;
-#if defined(__x86_64__)
+#if defined(EDGE0_HAS_AVX512_VNNI)
   if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw")) {
     if (obtain_amx()) found.push_back({&amx, &amx_limits});
     found.push_back({&avx512_vnni, &avx512_vnni_limits});
   }
+#endif
+#if defined(__x86_64__)
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c() &&
       __builtin_cpu_supports("bmi2")) {
+#if defined(EDGE0_HAS_AVX_VNNI)
     if (has_avx_vnni()) found.push_back({&avx_vnni, &avx_vnni_limits});
+#endif
     found.push_back({&avx2, &avx2_limits});
   }
 #elif defined(__aarch64__) && defined(__linux__)

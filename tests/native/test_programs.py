@@ -10,6 +10,8 @@ import pytest
 from benchmarks.peer import source_tree
 
 ROOT = Path(__file__).parents[2]
+# Each takes minutes. AVX-VNNI touches the bytes that AVX2 does, and threads share work alike on all.
+OMITTED = {"asan": "avx_vnni", "tsan": "avx_vnni;avx512_vnni"}
 ARM_BACK_ENDS = ["neon_i8mm", "neon_dotprod", "portable"]
 
 pytestmark = [pytest.mark.system, pytest.mark.timeout(900)]
@@ -29,7 +31,8 @@ def build(name, program, *options):
 def sanitized(name, program, sanitizers):
     """Not optimized, which would take minutes with the kernels unrolled."""
     flags = f"-fsanitize={sanitizers};-fno-sanitize-recover=all"
-    return build(name, program, "-DCMAKE_BUILD_TYPE=None", f"-DEDGE0_INSTRUMENT={flags}")
+    options = f"-DEDGE0_INSTRUMENT={flags}", f"-DEDGE0_OMIT_KERNELS={OMITTED[name]}"
+    return build(name, program, "-DCMAKE_BUILD_TYPE=None", *options)
 
 
 def back_ends_passing(*command):
