@@ -10,7 +10,7 @@ import pytest
 from benchmarks.peer import source_tree
 
 ROOT = Path(__file__).parents[2]
-# Each takes minutes. AVX-VNNI touches the bytes that AVX2 does, and threads share work alike on all.
+# Each takes minutes. AVX-VNNI touches the bytes that AVX2 does, and all share out work alike.
 OMITTED = {"asan": "avx_vnni", "tsan": "avx_vnni;avx512_vnni"}
 ARM_BACK_ENDS = ["neon_i8mm", "neon_dotprod", "portable"]
 
